@@ -1,8 +1,4 @@
-"""
-Who may reply to a post and who may quote it: a tool's words, and a gate's rules.
-
-The arguments that carry these words are declared in `tools.gates`.
-"""
+"""Who may reply to a post and who may quote it: a tool's words, and a gate's rules."""
 
 from typing import Literal
 

@@ -1,1 +1,1 @@
-"""The MCP tools: one module per family in `families`, and what they share."""
+"""Declaring, listing and running tools. The tools themselves are in `families`."""

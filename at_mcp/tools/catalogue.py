@@ -19,9 +19,12 @@ SCOPES: tuple[Scope, ...] = get_args(Scope)
 
 @cache
 def all_tools() -> dict[str, Tool]:
-    modules = pkgutil.iter_modules(families.__path__, f"{families.__name__}.")
-    tools = [tool for module in modules for tool in import_module(module.name).family.tools]
-    return {tool.name: tool for tool in sorted(tools, key=lambda tool: tool.family)}
+    return {
+        each.name: each
+        for module in pkgutil.walk_packages(families.__path__, f"{families.__name__}.")
+        for each in vars(import_module(module.name)).values()
+        if isinstance(each, Tool)
+    }
 
 
 def permits(scope: Scope, tool: Tool) -> bool:

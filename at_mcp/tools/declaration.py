@@ -4,26 +4,25 @@ A tool is declared once, on its handler.
 The function's name is the tool's, its docstring is what a model reads, and its annotations
 give the input and output schemas:
 
-    family = Family("graph")
-
-    @family.read(text=reading.accounts)
-    async def get_followers(call: Call, arguments: FollowersArguments) -> Page[Profile]:
+    @Tool.read(text=ACCOUNTS.text)
+    async def get_followers(call: Call, arguments: AccountPageArguments) -> Page[Profile]:
         '''Who follows an account.'''
 """
 
 from collections.abc import Awaitable, Callable
-from typing import Any, TypedDict, TypeVar, Unpack
+from functools import partial
+from typing import Any, Self, TypedDict, Unpack
 
-from attrs import define, field, frozen
+from attrs import frozen
 
 from at_mcp.accounts.call import Call
 from at_mcp.accounts.grants import Scope
 from at_mcp.errors import Code
+from at_mcp.tools import families
 from at_mcp.views.text import Text
 from at_mcp.xrpc.client import Blob
 
 Handler = Callable[[Call, Any], Awaitable[Any]]
-HandlerT = TypeVar("HandlerT", bound=Handler)
 
 
 @frozen
@@ -59,11 +58,28 @@ class Options(TypedDict, total=False):
 
 @frozen
 class Tool:
-    family: str
     handler: Handler
     read_only: bool
     destructive: bool
     options: Options
+
+    @classmethod
+    def read(cls, **options: Unpack[Options]) -> Callable[[Handler], Self]:
+        return partial(cls, read_only=True, destructive=False, options=options)
+
+    @classmethod
+    def write(cls, **options: Unpack[Options]) -> Callable[[Handler], Self]:
+        """Changes something, and destroys nothing."""
+        return partial(cls, read_only=False, destructive=False, options=options)
+
+    @classmethod
+    def manage(cls, **options: Unpack[Options]) -> Callable[[Handler], Self]:
+        """Removes, hides or overrides something."""
+        return partial(cls, read_only=False, destructive=True, options=options)
+
+    @property
+    def family(self) -> str:
+        return self.handler.__module__.removeprefix(f"{families.__name__}.").partition(".")[0]
 
     @property
     def name(self) -> str:
@@ -100,31 +116,3 @@ class Tool:
     @property
     def result(self) -> Any:
         return self.handler.__annotations__["return"]
-
-
-@define
-class Family:
-    """A name that a grant can ask for. Several modules may add to one name."""
-
-    name: str
-    tools: list[Tool] = field(factory=list, init=False)
-
-    def read(self, **options: Unpack[Options]) -> Callable[[HandlerT], HandlerT]:
-        return self._declare(True, False, options)
-
-    def write(self, **options: Unpack[Options]) -> Callable[[HandlerT], HandlerT]:
-        """Changes something, and destroys nothing."""
-        return self._declare(False, False, options)
-
-    def manage(self, **options: Unpack[Options]) -> Callable[[HandlerT], HandlerT]:
-        """Removes, hides or overrides something."""
-        return self._declare(False, True, options)
-
-    def _declare(
-        self, read_only: bool, destructive: bool, options: Options
-    ) -> Callable[[HandlerT], HandlerT]:
-        def declare(handler: HandlerT) -> HandlerT:
-            self.tools.append(Tool(self.name, handler, read_only, destructive, options))
-            return handler
-
-        return declare

@@ -6,6 +6,7 @@ from attrs import frozen
 from msgspec import Meta
 
 from at_mcp.errors import Code
+from at_mcp.records.gates import MAX_REPLY_RULES, REPLY_WORDS
 
 MAX_PAGE = 50
 DEFAULT_PAGE = 20
@@ -41,6 +42,14 @@ StarterPackUri = Annotated[
     str, about("The starter pack's AT URI or link.", refers=("graph.starterpack",))
 ]
 RecordUri = Annotated[str, about("An AT URI or link.", refers=(ANY_RECORD,))]
+# The class that has such an argument calls `check_reply_rule`.
+ReplyRule = Annotated[
+    list[Annotated[str, about(refers=("graph.list",), words=REPLY_WORDS)]],
+    about(
+        "Who may reply: everyone, nobody, or any of mentioned, following, followers, list URIs.",
+        maximum=MAX_REPLY_RULES,
+    ),
+]
 BATCH = about(minimum=1, maximum=MAX_BATCH, batch=True)
 
 

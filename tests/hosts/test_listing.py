@@ -9,7 +9,7 @@ from jsonschema import Draft7Validator, Draft202012Validator
 
 from at_mcp.endpoint.dispatch import encode
 from at_mcp.network import BUILT_IN, load_network
-from at_mcp.tools import reference
+from at_mcp.tools import manual
 from at_mcp.tools.catalogue import all_tools, listing, tool_set
 from at_mcp.tools.schemas import input_schema
 
@@ -113,7 +113,7 @@ def test_published_tools_keep_their_names_scopes_and_arguments():
 
 
 def test_the_reference_page_is_current():
-    assert (ROOT / "docs/tools.md").read_text("utf-8") == reference.page(), "run: make docs"
+    assert (ROOT / "docs/tools.md").read_text("utf-8") == manual.page(), "run: make docs"
 
 
 if __name__ == "__main__":

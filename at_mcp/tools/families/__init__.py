@@ -1,1 +1,1 @@
-"""The tools. Each module here has a `family`, and declares its tools on that."""
+"""The tools. Each module or package here is a family, which a grant can ask for by its name."""

@@ -8,7 +8,7 @@ from attrs import frozen
 from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError
 from at_mcp.inbound.inbox import Inbox
-from at_mcp.tools.declaration import Family
+from at_mcp.tools.declaration import Tool
 from at_mcp.tools.kinds import DEFAULT_PAGE, MAX_BATCH, MAX_PAGE, about
 from at_mcp.views.answers import child, children, string
 from at_mcp.views.inbox import (
@@ -22,7 +22,6 @@ from at_mcp.views.pages import ROOM
 from at_mcp.views.text import Text, clipped, join, say
 from at_mcp.waiting import gather
 
-family = Family("inbox")
 _CONTEXT_SECONDS = 3
 _ELSEWHERE = "This account's events go to a webhook, so it has no inbox."
 
@@ -67,7 +66,7 @@ def _shown(event: InboxEvent) -> Text:
     return clipped(inbox_event_text(event), ROOM)
 
 
-@family.read(core=True, text=_events_text)
+@Tool.read(core=True, text=_events_text)
 async def get_inbox(call: Call, arguments: GetInboxArguments) -> Events:
     """
     Mentions, replies, quotes, likes and reposts that you have not yet handled, oldest first.
@@ -84,7 +83,7 @@ async def get_inbox(call: Call, arguments: GetInboxArguments) -> Events:
     return Events(_fitting(events), contents.pending, contents.note)
 
 
-@family.write(core=True, prepares=True)
+@Tool.write(core=True, prepares=True)
 async def ack_inbox(call: Call, arguments: AckInboxArguments) -> Remaining:
     """Remove events that you have handled from get_inbox. Repeating an id is harmless."""
     if (inbox := _inbox_of(call)) is None:

@@ -1,0 +1,1 @@
+"""Finding feeds, accounts and trends."""

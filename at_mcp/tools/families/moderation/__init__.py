@@ -1,0 +1,1 @@
+"""Labels, reports, and muting more than one account."""

@@ -1,0 +1,1 @@
+"""Posts, and who may answer them."""

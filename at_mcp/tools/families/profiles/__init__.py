@@ -1,0 +1,1 @@
+"""Anyone's profile, and the account's own."""

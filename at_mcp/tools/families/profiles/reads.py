@@ -1,0 +1,61 @@
+"""Reading accounts by their names."""
+
+from typing import Annotated
+
+from attrs import asdict, define, frozen
+from msgspec import UNSET, UnsetType
+
+from at_mcp.accounts.call import Call
+from at_mcp.tools.declaration import Tool
+from at_mcp.tools.kinds import BATCH, Actor, about
+from at_mcp.tools.reading.judged import Judging, whole_judged
+from at_mcp.tools.reading.lookups import Batch, batch_text
+from at_mcp.tools.reading.paging import mark, views_in
+from at_mcp.views.accounts import Profile, profile_of
+from at_mcp.views.answers import children, string
+from at_mcp.views.listings import ACCOUNTS
+from at_mcp.views.moderation import unmarked_text
+from at_mcp.views.pages import ROOM
+from at_mcp.views.text import Text, lines
+
+
+@frozen(kw_only=True)
+class ProfileArguments:
+    actor: Annotated[Actor | None, about("Handle, DID or link; you, if left out.")] = None
+
+
+@define(kw_only=True)
+class ProfileAlone(Profile):
+    moderation_unread: str | UnsetType = UNSET
+
+
+def _profile_text(profile: ProfileAlone, arguments: ProfileArguments) -> Text:
+    return lines(ACCOUNTS.shown(profile), unmarked_text(profile.moderation_unread))
+
+
+@Tool.read(core=True, text=_profile_text)
+async def get_profile(call: Call, arguments: ProfileArguments) -> ProfileAlone:
+    """An account's profile, its counts, and whether you follow, mute or block each other."""
+    view = await call.query("actor.getProfile", actor=arguments.actor or call.did)
+    judging = Judging(call)
+    profile = judging.mark(profile_of(call.network, await judging.learn(view)), "alone")
+    return ProfileAlone(**asdict(profile, recurse=False), moderation_unread=judging.unread)
+
+
+@frozen(kw_only=True)
+class ProfilesArguments:
+    actors: Annotated[list[Actor], BATCH]
+
+
+@Tool.read(text=lambda batch, _: batch_text(ACCOUNTS, batch))
+async def get_profiles(call: Call, arguments: ProfilesArguments) -> Batch[Profile]:
+    """Several accounts' profiles in one call."""
+    actors = list(dict.fromkeys(arguments.actors))
+    answer = await call.query("actor.getProfiles", actors=actors)
+    # An account asked for by both its names comes back twice.
+    answer["profiles"] = [*{mark(view): view for view in views_in(answer, "profiles")}.values()]
+    page = await whole_judged(call, ACCOUNTS, answer, "profiles", ROOM - len(" ".join(actors)))
+    known = {
+        string(view, key) for view in children(answer, "profiles") for key in ("did", "handle")
+    }
+    return Batch(**vars(page), not_found=[actor for actor in actors if actor not in known])

@@ -1,0 +1,1 @@
+"""Feeds, threads, pictures and raw records."""

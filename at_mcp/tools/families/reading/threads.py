@@ -1,0 +1,209 @@
+"""The two ways to read a thread: around a post, and up from it."""
+
+import re
+from contextlib import suppress
+from itertools import takewhile
+from typing import Annotated
+
+from attrs import define, field, frozen
+
+from at_mcp.accounts.call import Call
+from at_mcp.errors import CallError, Code, Unreadable, UpstreamError, invalid
+from at_mcp.syntax import Json
+from at_mcp.tools.declaration import Tool
+from at_mcp.tools.kinds import PostUri, about
+from at_mcp.tools.reading.judged import Judging, briefly
+from at_mcp.views.accounts import said
+from at_mcp.views.answers import child, children, number, string
+from at_mcp.views.chains import MAX_CHAIN, Chain, Link, chain_of, chain_text
+from at_mcp.views.content import reply_uri
+from at_mcp.views.judging import place_replies
+from at_mcp.views.thread_text import thread_text
+from at_mcp.views.threads import (
+    DEFAULT_BREADTH,
+    Extent,
+    Node,
+    Thread,
+    ThreadBuilder,
+    hidden_in,
+    reply_order,
+)
+
+PARENT_HEIGHT = 2
+DEFAULT_DEPTH = 2
+# Parents arrive nested in one another, so many more would overflow the JSON parser's stack.
+_WALK_HEIGHT = 300
+_MAX_WALK_READS = 4
+_CURSOR = re.compile(r"0|[0-9]{4}\S*~\S+")
+
+
+@frozen(kw_only=True)
+class ThreadArguments:
+    uri: PostUri
+    include_hidden: Annotated[bool | None, about("Also the replies the app tucks away.")] = None
+    depth: Annotated[
+        int | None,
+        about(
+            f"Levels of replies; {DEFAULT_DEPTH} if left out. Also reads all parents.",
+            minimum=0,
+            maximum=20,
+        ),
+    ] = None
+    breadth: Annotated[
+        int | None,
+        about(f"Replies under each reply; {DEFAULT_BREADTH} if left out.", minimum=0, maximum=100),
+    ] = None
+    cursor: Annotated[str | None, about("For more direct replies.")] = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.cursor and not _CURSOR.fullmatch(self.cursor):
+            raise invalid("cursor", "must be one that get_thread gave")
+
+    @property
+    def extent(self) -> Extent:
+        height = PARENT_HEIGHT if self.depth is None else MAX_CHAIN
+        return Extent(
+            parent_height=0 if self.cursor else height,
+            depth=DEFAULT_DEPTH if self.depth is None else self.depth,
+            replies=DEFAULT_BREADTH if self.breadth is None else None,
+            breadth=DEFAULT_BREADTH if self.breadth is None else self.breadth,
+        )
+
+
+@Tool.read(core=True, text=lambda top, arguments: thread_text(top, bool(arguments.cursor)))
+async def get_thread(call: Call, arguments: ThreadArguments) -> Thread:
+    """A post with its replies and nearest parents. For all that led to it: get_thread_chain."""
+    uri, extent, judging = arguments.uri, arguments.extent, Judging(call)
+    answer = await judging.learn(await _read(call, uri, extent.parent_height, extent.depth))
+    numbering = await _numbering(call, uri, child(answer, "thread"), extent.depth)
+
+    def annotate(node: Node) -> None:
+        judging.mark(node, "alone" if node.uri == uri else "thread")
+        if numbers := numbering.get(node.uri):
+            node.op_thread_index = said(number(numbers, "opThreadPostIndex"))
+            node.op_thread_count = said(number(numbers, "opThreadPostCount"))
+
+    builder = ThreadBuilder(call.network, call.did, answer, extent, annotate=annotate)
+    unread = None
+    if arguments.include_hidden:
+        try:
+            others = await call.query("unspecced.getPostThreadOtherV2", anchor=uri)
+            builder.others = children(await judging.learn(others), "thread")
+        except CallError as problem:
+            unread = f"{problem.code.name}: {problem.reason}"
+    thread = builder.build(arguments.cursor)
+    thread.hidden_replies_unread, thread.moderation_unread = said(unread), judging.unread
+    place_replies(thread)
+    return thread
+
+
+async def _numbering(call: Call, uri: str, view: Json, depth: int) -> dict[str | None, Json]:
+    """Only the newer method numbers an author's run of posts, so it is asked where one may be."""
+
+    def author(view: Json) -> str | None:
+        return string(child(child(view, "post"), "author"), "did")
+
+    neighbours = [child(view, "parent"), *children(view, "replies")]
+    if author(view) and author(view) in map(author, neighbours):
+        asking = call.query("unspecced.getPostThreadV2", anchor=uri, below=depth, branchingFactor=1)
+        with suppress(CallError):
+            items = children(await briefly(call, asking), "thread")
+            return {string(item, "uri"): child(item, "value") for item in items}
+    return {}
+
+
+async def _read(call: Call, uri: str, height: int, depth: int) -> Json:
+    try:
+        answer = await call.query("feed.getPostThread", uri=uri, parentHeight=height, depth=depth)
+    except UpstreamError as problem:
+        if problem.name != "NotFound":
+            raise
+        answer = {"thread": {"notFound": True}}
+    if not (thread := child(answer, "thread")):
+        raise Unreadable
+    if thread.get("notFound"):
+        raise CallError(Code.not_found, "There is no such post.", uri=uri)
+    return answer
+
+
+@frozen(kw_only=True)
+class ChainArguments:
+    uri: PostUri
+    before: Annotated[
+        PostUri | None,
+        about("A page's chain_before, to read further up.", code=Code.invalid_before, any_key=True),
+    ] = None
+    include_replies: bool = True
+
+
+@define
+class _Walk:
+    """Up from a post, until the root, a gap, a post already met, or more than a page."""
+
+    judging: Judging
+    asked_for: str
+    unread: str | None
+    links: list[Link] = field(factory=list)
+    replies: list[Link] = field(factory=list)
+    root_uri: str | None = None
+    circular: bool = False
+
+    async def run(self, depth: int = 0) -> "_Walk":
+        # The service may stop short of the height asked for.
+        for _ in range(_MAX_WALK_READS):
+            if self.unread is None or len(self.links) >= MAX_CHAIN:
+                break
+            uri, self.unread = self.unread, None
+            try:
+                answer = await _read(
+                    self.judging.call, uri, _WALK_HEIGHT, 0 if self.links else depth
+                )
+                self._climb(await self.judging.learn(answer))
+            except CallError as problem:
+                gone = problem.code is Code.not_found
+                if not gone and not self.links:
+                    raise
+                self.links.append(Link(uri=uri, not_found=gone, unresolved=not gone))
+        return self
+
+    def _climb(self, answer: Json) -> None:
+        view, hidden = child(answer, "thread"), hidden_in(answer)
+        if not self.links:
+            self.root_uri = reply_uri(child(child(view, "post"), "record"), "root")
+            replies = sorted(children(view, "replies"), key=reply_order)
+            self.replies = [self._link(each, hidden) for each in replies]
+        met = {link.uri for link in self.links}
+        while view and not self.circular:
+            link = self._link(view, hidden)
+            self.links.append(link)
+            met.add(link.uri)
+            self.circular = link.reply_to is not None and link.reply_to in met
+            self.unread = None if self.circular else link.reply_to
+            view = child(view, "parent")
+
+    def _link(self, view: Json, hidden: list[str]) -> Link:
+        link, call = Link(), self.judging.call
+        link.read_node(call.network, view, call.did, hidden)
+        return self.judging.mark(link, "alone" if link.uri == self.asked_for else "thread")
+
+
+@Tool.read(core=True, text=lambda chain, _: chain_text(chain))
+async def get_thread_chain(call: Call, arguments: ChainArguments) -> Chain:
+    """The conversation from its root down to a post, and that post's replies. Use before reply."""
+    uri, before, judging = arguments.uri, arguments.before, Judging(call)
+    walk = await _Walk(judging, uri, before or uri).run(
+        int(arguments.include_replies and not before)
+    )
+    links = walk.links
+    if not before and links[0].not_found:
+        raise CallError(Code.not_found, "There is no such post.", uri=uri)
+    if before and walk.circular:
+        # Going round would come to the posts of earlier pages.
+        lower = [link.uri for link in (await _Walk(judging, uri, uri).run()).links]
+        returned = set(takewhile(lambda each: each != before, lower))
+        links = [links[0], *takewhile(lambda link: link.uri not in returned, links[1:])]
+    met = {link.uri for link in links}
+    replies = [reply for reply in walk.replies if reply.uri not in met]
+    chain = chain_of(links, walk.unread, walk.root_uri, replies)
+    chain.moderation_unread = judging.unread
+    return chain

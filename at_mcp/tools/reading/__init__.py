@@ -1,0 +1,1 @@
+"""Steps that the tools which read have in common."""

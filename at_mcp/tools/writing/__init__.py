@@ -1,0 +1,1 @@
+"""Steps that the tools which write have in common."""
