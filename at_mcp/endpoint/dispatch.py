@@ -6,7 +6,6 @@ from itertools import repeat
 from typing import Any, NoReturn
 
 import mcp_types
-import msgspec
 from attrs import define, field, frozen
 from mcp_types import (
     CLIENT_CAPABILITIES_META_KEY,
@@ -103,15 +102,6 @@ def decode(body: bytes) -> Any:
         return json.loads(body, parse_constant=refuse)
     except (ValueError, RecursionError):
         raise RpcError(jsonrpc.PARSE_ERROR, "The message is not JSON, or nests too deep.") from None
-
-
-def encode(reply: object) -> bytes:
-    try:
-        # The hook is for `Text`, since msgspec takes no subclass of `str`.
-        return msgspec.json.encode(reply, enc_hook=str.__str__)
-    except UnicodeEncodeError:
-        # Four times as slow, but half a surrogate pair in one post must not sink the page.
-        return json.dumps(reply, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def id_of(message: object) -> str | int | None:

@@ -14,6 +14,7 @@ from twisted.python.failure import Failure
 from twisted.web.server import Request
 from werkzeug.exceptions import MethodNotAllowed, NotFound
 
+from at_mcp import codec
 from at_mcp.accounts.call import Caller
 from at_mcp.accounts.grants import Grant, GrantFile
 from at_mcp.accounts.identity import IdentityService
@@ -113,11 +114,11 @@ class McpEndpoint:
             modern = check_revision(request, message)
         except RpcError as error:
             request.setResponseCode(400)
-            return dispatch.encode(error.reply(dispatch.id_of(message)))
+            return codec.encode(error.reply(dispatch.id_of(message)))
         _check_scope(grant, message)
         reply = await self._dispatcher.answer_all(message, access, new_caller)
         request.setResponseCode(_status(reply, modern))
-        return b"" if reply is None else dispatch.encode(reply)
+        return b"" if reply is None else codec.encode(reply)
 
 
 def _confirm(request: Request, did: str) -> None:

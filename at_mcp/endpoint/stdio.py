@@ -7,6 +7,7 @@ from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
+from at_mcp import codec
 from at_mcp.accounts.call import Caller
 from at_mcp.endpoint import dispatch
 from at_mcp.endpoint.dispatch import Access, Dispatcher, RpcError
@@ -79,7 +80,7 @@ class StdioFront(Protocol):
 
     def _send(self, reply: object) -> None:
         assert self.transport is not None
-        self.transport.write(dispatch.encode(reply) + b"\n")
+        self.transport.write(codec.encode(reply) + b"\n")
 
     def _close_if_done(self) -> None:
         if not self._reading and not self._unanswered:

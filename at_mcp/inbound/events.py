@@ -1,11 +1,11 @@
 """An event as a receiver gets it, from a notification or from a commit on the stream."""
 
-import json
 from collections.abc import Iterable
 
 import msgspec
 from attrs import frozen
 
+from at_mcp import codec
 from at_mcp.errors import Unreadable
 from at_mcp.inbound.matching import COLLECTIONS, KINDS, OWN, POST, addressed, subject_uri
 from at_mcp.inbound.wire import Frame
@@ -94,10 +94,8 @@ def _event(network: Network, did: str, reasons: list[str], at: float, fields: Js
         "network": {"name": network.name, "label": network.label},
         **_thread(reasons, fields),
     }
-    # A lone surrogate, escaped, would be JSON that a strict receiver refuses for ever.
-    body = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
     kind = fields.get("reason") or fields["kind"].removeprefix("inbound_")
-    return Event(did, kind, fields["uri"], fields["author_did"], at, body)
+    return Event(did, kind, fields["uri"], fields["author_did"], at, codec.encode(fields))
 
 
 def _thread(reasons: Iterable[str], fields: Json) -> Json:

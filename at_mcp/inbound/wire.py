@@ -1,14 +1,13 @@
 """Jetstream's two wire formats. Past this module, nothing knows which one is spoken."""
 
-import json
 import re
 from collections.abc import KeysView, Sequence
 from typing import Any, Protocol
 from urllib.parse import urlencode, urlsplit
 
-import msgspec
 from attrs import frozen
 
+from at_mcp import codec
 from at_mcp.syntax import Json, parse_time
 
 _V2 = "network.bsky.jetstream.subscribeEvents"
@@ -111,11 +110,7 @@ def subscription(url: str, collections: Sequence[str], cursor: int | None) -> st
 def decode(wire: Wire, data: bytes) -> Frame | Gap | Notice | None:
     """None if it is malformed."""
     try:
-        try:
-            message = msgspec.json.decode(data)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            # Slower, but a lone surrogate or a stray byte need not cost someone their mention.
-            message = json.loads(data.decode(errors="replace"))
+        message = codec.decode(data)
         read = wire.read(message) if isinstance(message, dict) else None
     except (ValueError, OverflowError, RecursionError):
         return None

@@ -93,7 +93,7 @@ _CHECKS: dict[str, Callable[[str], str]] = {
     "pds": syntax.service_url,
     "plc": syntax.service_url,
     "web": syntax.service_url,
-    "appview_url": lambda text: syntax.service_url(text).removesuffix("/xrpc"),
+    "appview_url": syntax.service_url,
     "appview_did": _matching(syntax.is_did, "a DID"),
     "labeler_did": _matching(syntax.is_did, "a DID"),
     "jetstream": stream_url,

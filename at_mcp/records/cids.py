@@ -8,15 +8,13 @@ import libipld
 
 from at_mcp.syntax import Json
 
-_DAG_CBOR, _RAW = b"\x71", b"\x55"
+# Version 1, DAG-CBOR, then a 32-byte SHA-256 multihash.
+_PREFIX = b"\x01\x71\x12\x20"
 
 
 def record_cid(record: Json) -> str:
-    return _cid(_DAG_CBOR, libipld.encode_dag_cbor(_with_links(record)))
-
-
-def blob_cid(data: bytes) -> str:
-    return _cid(_RAW, data)
+    encoded = libipld.encode_dag_cbor(_with_links(record))
+    return libipld.encode_cid(_PREFIX + hashlib.sha256(encoded).digest())
 
 
 def is_cid(text: str) -> bool:
@@ -25,11 +23,6 @@ def is_cid(text: str) -> bool:
         return libipld.encode_cid(text) == text
     except ValueError:
         return False
-
-
-def _cid(codec: bytes, data: bytes) -> str:
-    # Version 1, the codec, then a 32-byte SHA-256 multihash.
-    return libipld.encode_cid(b"\x01" + codec + b"\x12\x20" + hashlib.sha256(data).digest())
 
 
 def _with_links(value: Any) -> Any:

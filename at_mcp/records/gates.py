@@ -15,7 +15,7 @@ _RULES = {
     "following": "feed.threadgate#followingRule",
     "followers": "feed.threadgate#followerRule",
 }
-_WORDS = {rule: word for word, rule in _RULES.items()}
+RULE_WORDS = {rule: word for word, rule in _RULES.items()}
 _LIST_RULE = "feed.threadgate#listRule"
 _DISABLE_RULE = "feed.postgate#disableRule"
 REPLY_WORDS = (EVERYONE, NOBODY, *_RULES)
@@ -51,7 +51,7 @@ def reply_words(network: Network, allow: object) -> list[str]:
             case {"$type": str(kind), "list": str(uri)} if network.local(kind) == _LIST_RULE:
                 words.append(uri)
             case {"$type": str(kind)}:
-                words.append(_WORDS.get(network.local(kind), kind))
+                words.append(RULE_WORDS.get(network.local(kind), kind))
     return words
 
 

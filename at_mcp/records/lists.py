@@ -8,11 +8,11 @@ from at_mcp.records.writes import revised
 from at_mcp.syntax import Json
 
 LIST_NAME_BYTES = 64
-_PURPOSES = {"curate": "curatelist", "moderation": "modlist", "reference": "referencelist"}
+PURPOSES = {"curate": "curatelist", "moderation": "modlist", "reference": "referencelist"}
 
 
 def purpose_token(network: Network, purpose: str) -> str:
-    return network.nsid(f"graph.defs#{_PURPOSES[purpose]}")
+    return network.nsid(f"graph.defs#{PURPOSES[purpose]}")
 
 
 def has_purpose(network: Network, record: Json, purpose: str) -> bool:

@@ -83,12 +83,3 @@ def quoted_uri(post: Json) -> str | None:
         case {"record": {"uri": str(uri)} | {"record": {"uri": str(uri)}}}:
             return uri
     return None
-
-
-def replied_uri(post: Json, which: str) -> str | None:
-    """The post's `parent` or `root`, if it is a reply."""
-    reply = post.get("reply")
-    match reply.get(which) if isinstance(reply, dict) else None:
-        case {"uri": str(uri)}:
-            return uri
-    return None

@@ -29,7 +29,7 @@ _TAG = re.compile(f"(?<![^{_SPACE}])[#＃](?!\ufe0f)([^{_SPACE}{_INVISIBLE}]+)")
 _TAG_SUBSTANCE = regex.compile(r"[^0-9\p{P}]")
 _FINAL_PUNCTUATION = regex.compile(r"(?r)\p{P}*")
 
-_TAG_GRAPHEMES, _TAG_BYTES = 64, 640
+TAG_GRAPHEMES, TAG_BYTES = 64, 640
 _LONGEST_SHOWN_PATH, _CUT_PATH = 15, 13
 _FEATURE_FIELD = {"mention": "did", "link": "uri", "tag": "tag"}
 
@@ -118,7 +118,7 @@ def _tags(text: str) -> Iterator[Span]:
         punctuation = _FINAL_PUNCTUATION.match(match[1])
         assert punctuation is not None
         tag = match[1][: punctuation.start()]
-        if _TAG_SUBSTANCE.search(tag) and not excess(tag, _TAG_GRAPHEMES, _TAG_BYTES):
+        if _TAG_SUBSTANCE.search(tag) and not excess(tag, TAG_GRAPHEMES, TAG_BYTES):
             yield Span(match.start(), match.start(1) + len(tag), "tag", tag)
 
 

@@ -8,6 +8,7 @@ from attrs import define, field, frozen
 from msgspec import inspect
 
 from at_mcp.accounts.call import Call
+from at_mcp.codec import SURROGATE
 from at_mcp.errors import CallError, Code
 from at_mcp.network import Network
 from at_mcp.syntax import Json
@@ -19,7 +20,6 @@ from at_mcp.waiting import gather
 MAX_LIST_ITEMS = 1000
 _MAX_REPORTED = 20
 _MAX_ECHOED = 200
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @frozen
@@ -97,7 +97,7 @@ class Arguments:
             given = str(given)
         if not isinstance(given, str):
             raise ValueError("must be a string")
-        if not given.isascii() and _SURROGATE.search(given):
+        if not given.isascii() and SURROGATE.search(given):
             raise ValueError("holds half of a surrogate pair, which is no character")
         if "refers" not in rules:
             return given

@@ -15,6 +15,7 @@ MAX_BATCH = 25
 # What an argument may refer to, beside collections such as `feed.post`.
 ACCOUNT = "account"
 ANY_RECORD = "record"
+LIKEABLE = ("feed.post", "feed.generator", "labeler.service")
 
 
 class Rules(TypedDict, total=False):
@@ -42,6 +43,7 @@ StarterPackUri = Annotated[
     str, about("The starter pack's AT URI or link.", refers=("graph.starterpack",))
 ]
 RecordUri = Annotated[str, about("An AT URI or link.", refers=(ANY_RECORD,))]
+LikeableUri = Annotated[str, about("AT URI or link.", refers=LIKEABLE)]
 # The class that has such an argument calls `check_reply_rule`.
 ReplyRule = Annotated[
     list[Annotated[str, about(refers=("graph.list",), words=REPLY_WORDS)]],

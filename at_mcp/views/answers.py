@@ -4,20 +4,17 @@ Reading a service's JSON, much of which strangers wrote.
 A value of the wrong type reads as absent, so a summary always matches its schema.
 """
 
-import re
-
+from at_mcp.codec import SURROGATE
 from at_mcp.errors import Unreadable
 from at_mcp.network import Network
 from at_mcp.syntax import Json
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def string(source: Json, key: str) -> str | None:
     value = source.get(key)
     if type(value) is not str:
         return None
-    return value if value.isascii() or value.isprintable() else _SURROGATE.sub("\ufffd", value)
+    return value if value.isascii() or value.isprintable() else SURROGATE.sub("\ufffd", value)
 
 
 def required(source: Json, key: str) -> str:
@@ -54,7 +51,7 @@ def strings(source: Json, key: str) -> list[str]:
     values = source.get(key)
     if type(values) is not list:
         return []
-    return [_SURROGATE.sub("\ufffd", each) for each in values if type(each) is str]
+    return [SURROGATE.sub("\ufffd", each) for each in values if type(each) is str]
 
 
 def kind_of(network: Network, source: Json) -> str:

@@ -5,15 +5,12 @@ from msgspec import UNSET, UnsetType
 
 from at_mcp.links import record_link
 from at_mcp.network import Network
+from at_mcp.records.lists import PURPOSES
 from at_mcp.syntax import Json
 from at_mcp.views.accounts import Label, Profile, labels_of, profile_of, said
 from at_mcp.views.answers import child, children, flag, number, required, string
 
-_PURPOSES = {
-    "graph.defs#curatelist": "curate",
-    "graph.defs#modlist": "moderation",
-    "graph.defs#referencelist": "reference",
-}
+_PURPOSE_WORDS = {f"graph.defs#{token}": word for word, token in PURPOSES.items()}
 
 
 @define(kw_only=True, slots=False)
@@ -114,7 +111,7 @@ def list_of(network: Network, view: Json) -> AccountList:
     return AccountList(
         **_made(network, view),
         name=string(view, "name"),
-        purpose=_PURPOSES.get(network.local(purpose or ""), purpose),
+        purpose=_PURPOSE_WORDS.get(network.local(purpose or ""), purpose),
         description=string(view, "description"),
         avatar=string(view, "avatar"),
         item_count=number(view, "listItemCount"),

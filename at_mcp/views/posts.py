@@ -5,6 +5,7 @@ from msgspec import UNSET, UnsetType
 
 from at_mcp.links import record_link
 from at_mcp.network import Network
+from at_mcp.records.gates import RULE_WORDS
 from at_mcp.syntax import Json
 from at_mcp.views.accounts import Known, Named, known, said
 from at_mcp.views.answers import child, children, flag, kind_of, required, string
@@ -16,11 +17,6 @@ _STATUSES = {
     "feed.defs#postView": "available",
     "feed.defs#notFoundPost": "not_found",
     "feed.defs#blockedPost": "blocked",
-}
-_RULES = {
-    "feed.threadgate#mentionRule": "mentioned",
-    "feed.threadgate#followingRule": "following",
-    "feed.threadgate#followerRule": "followers",
 }
 
 
@@ -101,7 +97,7 @@ class Post(Counts, Content, Authored):
     def _read_gate(self, network: Network, gate: Json) -> None:
         if "allow" in (record := child(gate, "record")):
             self.reply_rule = [
-                _RULES.get(kind_of(network, rule)) or string(rule, "list") or "unsupported"
+                RULE_WORDS.get(kind_of(network, rule)) or string(rule, "list") or "unsupported"
                 for rule in children(record, "allow")
             ]
             self.reply_lists = [

@@ -6,10 +6,10 @@ from email.utils import mktime_tz, parsedate_tz
 from math import ceil
 from urllib.parse import urlencode
 
-import msgspec
 from attrs import field, frozen
 from twisted.internet.interfaces import IReactorTime
 
+from at_mcp import codec
 from at_mcp.errors import (
     Code,
     CredentialRefused,
@@ -117,7 +117,7 @@ class Xrpc:
 
 
 def json_body(value: object) -> bytes:
-    """Not escaped to ASCII, which would triple the size of a long post in emoji."""
+    """Unlike `codec.encode`, it alters nothing: an edit writes back what other clients stored."""
     return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
 
 
@@ -137,20 +137,12 @@ def _query_string(parameters: Mapping[str, object]) -> str:
 
 def _parse(answer: Answer) -> Json:
     try:
-        body = _decoded(answer.body or b"{}")
+        body = codec.decode(answer.body or b"{}")
     except (ValueError, RecursionError):
         raise Unreadable from None
     if not isinstance(body, dict):
         raise Unreadable
     return body
-
-
-def _decoded(data: bytes) -> object:
-    try:
-        return msgspec.json.decode(data)
-    except ValueError:
-        # Twice as slow, but half a surrogate pair in one post must not sink the page.
-        return json.loads(data)
 
 
 def _failure(answer: Answer, secrets: Iterable[str | None], now: float) -> UpstreamError:

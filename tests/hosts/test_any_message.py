@@ -10,7 +10,8 @@ from twisted.internet.task import Clock
 from twisted.web.http_headers import Headers
 
 from at_mcp.accounts.call import Caller
-from at_mcp.endpoint.dispatch import Access, Dispatcher, RpcError, decode, encode
+from at_mcp.codec import encode
+from at_mcp.endpoint.dispatch import Access, Dispatcher, RpcError, decode
 from at_mcp.endpoint.http import check_revision
 from at_mcp.errors import CallError, Code
 from at_mcp.network import load_network

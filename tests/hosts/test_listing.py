@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft7Validator, Draft202012Validator
 
-from at_mcp.endpoint.dispatch import encode
+from at_mcp.codec import encode
 from at_mcp.network import BUILT_IN, load_network
 from at_mcp.tools import manual
 from at_mcp.tools.catalogue import all_tools, listing, tool_set

@@ -3,7 +3,7 @@
 from pathlib import Path
 from random import Random
 
-from at_mcp.records.cids import blob_cid, is_cid, record_cid
+from at_mcp.records.cids import is_cid, record_cid
 from at_mcp.syntax import is_post_language, tidy_language
 from support.node_packages import run_script
 
@@ -32,7 +32,16 @@ def test_languages_and_cids_are_judged_as_the_pds_judges_them():
         tidy_language("-".join([random.choice(FIRST), *random.choices(SUBTAGS, k=count)]))
         for count in [0, 1, 2, 3, 4, 5] * 1000
     ]
-    texts += [cid, cid.upper(), cid[:-1], f"{cid}aa", f"/ipfs/{cid}", blob_cid(b""), "", "\ud800"]
+    texts += [
+        cid,
+        cid.upper(),
+        cid[:-1],
+        f"{cid}aa",
+        f"/ipfs/{cid}",
+        cid.replace("bafyr", "bafkr", 1),
+        "",
+        "\ud800",
+    ]
 
     verdicts = run_script(Path(__file__).with_name("official_syntax.mjs"), texts)
 

@@ -9,6 +9,7 @@ from attrs import frozen
 from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code, invalid
 from at_mcp.quoting import excerpt
+from at_mcp.records.richtext import TAG_BYTES, TAG_GRAPHEMES
 from at_mcp.records.text import excess
 from at_mcp.syntax import (
     Json,
@@ -21,8 +22,6 @@ from at_mcp.syntax import (
 )
 from at_mcp.tools.kinds import ACCOUNT, ANY_RECORD, about
 from at_mcp.tools.reading.paging import PostPageArguments
-
-_TAG_GRAPHEMES, _TAG_BYTES = 64, 640
 
 # The same as `Actor`, `PostUri` and `RecordUri`, less descriptions that would repeat nine times.
 _Account = Annotated[str, about(refers=(ACCOUNT,))]
@@ -64,8 +63,8 @@ def _url(text: str) -> str:
 
 def _hashtag(text: str) -> str:
     tag = text.lstrip("#\uff03")
-    if not tag or excess(tag, _TAG_GRAPHEMES, _TAG_BYTES):
-        raise ValueError(f"a hashtag of at most {_TAG_GRAPHEMES} characters")
+    if not tag or excess(tag, TAG_GRAPHEMES, TAG_BYTES):
+        raise ValueError(f"a hashtag of at most {TAG_GRAPHEMES} characters")
     return tag
 
 

@@ -17,7 +17,6 @@ from at_mcp.records.writes import Write, new_record
 from at_mcp.syntax import Json
 from at_mcp.tools.writing.facets import find_accounts
 from at_mcp.tools.writing.parts import ReadyPart
-from at_mcp.tools.writing.pictures import upload_picture
 from at_mcp.tools.writing.subjects import quote_reference, reply_references
 from at_mcp.waiting import gather
 from at_mcp.xrpc.client import json_body
@@ -57,7 +56,7 @@ class Composer:
 
     async def upload(self) -> None:
         async def upload_for(part: ReadyPart) -> None:
-            uploads = (upload_picture(self._call, picture) for picture in part.pictures)
+            uploads = (self._call.upload(picture.blob) for picture in part.pictures)
             self._blobs[part.prefix] = await gather(uploads)
 
         await gather(map(upload_for, self._parts))

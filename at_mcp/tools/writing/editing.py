@@ -10,7 +10,7 @@ from at_mcp.errors import CallError, Code, Refused, invalid
 from at_mcp.records.writes import Record, Write, new_record
 from at_mcp.syntax import AtUri, Json
 from at_mcp.tools.kinds import about
-from at_mcp.tools.writing.pictures import SMALL_PICTURE_BYTES, Picture, load_picture, upload_picture
+from at_mcp.tools.writing.pictures import SMALL_PICTURE_BYTES, Picture, load_picture
 from at_mcp.waiting import gather
 
 Clearable = Annotated[str | None, about(clears=True)]
@@ -61,7 +61,7 @@ async def uploaded(call: Call, **pictures: Picture | None) -> Json:
     prepared = await gather(
         load_picture(call, picture, name, SMALL_PICTURE_BYTES) for name, picture in given.items()
     )
-    blobs = await gather(upload_picture(call, each) for each in prepared)
+    blobs = await gather(call.upload(each.blob) for each in prepared)
     return dict(zip(given, blobs, strict=True))
 
 

@@ -1,4 +1,4 @@
-"""Pictures as arguments: read and prepared off the reactor thread, then uploaded."""
+"""Pictures as arguments: read and prepared off the reactor thread."""
 
 import hashlib
 import os
@@ -16,7 +16,6 @@ from twisted.internet.threads import deferToThread
 from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code, invalid
 from at_mcp.quoting import excerpt
-from at_mcp.syntax import Json
 from at_mcp.tools.kinds import about
 from at_mcp.xrpc.client import Blob
 
@@ -59,11 +58,6 @@ async def load_picture(call: Call, picture: Picture, argument: str, max_bytes: i
     return await call.deadline.bound(
         _decoders.run(deferToThread, _prepare, picture, argument, max_bytes, media_dir)
     )
-
-
-async def upload_picture(call: Call, picture: Prepared) -> Json:
-    """The blob reference that a record holds."""
-    return await call.upload(picture.blob)
 
 
 def _prepare(picture: Picture, argument: str, max_bytes: int, media_dir: Path | None) -> Prepared:

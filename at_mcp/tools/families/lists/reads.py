@@ -6,6 +6,7 @@ from attrs import define, evolve, frozen
 
 from at_mcp.accounts.call import Call
 from at_mcp.errors import invalid
+from at_mcp.records.lists import PURPOSES
 from at_mcp.tools.declaration import Tool
 from at_mcp.tools.kinds import Actor, ListUri, PageArguments, StarterPackUri, about
 from at_mcp.tools.reading.lookups import found
@@ -25,7 +26,6 @@ from at_mcp.views.pages import ROOM, Page
 from at_mcp.views.text import Text, clipped, join
 
 _HEADING_ROOM = 5000
-_PURPOSES = {"curate": "curatelist", "moderation": "modlist", None: None}
 _LISTS_WITH_MEMBERSHIP = evolve(LISTS, summarise=list_with_membership_of)
 _PACKS_WITH_MEMBERSHIP = evolve(STARTER_PACKS, summarise=starter_pack_with_membership_of)
 
@@ -80,7 +80,7 @@ async def get_lists(call: Call, arguments: ListsArguments) -> Page[AccountList]:
         key, actor = "listsWithMembership", await call.resolve(arguments.contains)
     else:
         listing, method, key, actor = LISTS, "graph.getLists", "lists", arguments.actor or call.did
-    purposes = _PURPOSES[arguments.purpose]
+    purposes = arguments.purpose and PURPOSES[arguments.purpose]
     return await read_page(call, listing, arguments, method, key, actor=actor, purposes=purposes)
 
 

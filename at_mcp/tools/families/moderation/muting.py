@@ -8,7 +8,6 @@ from at_mcp.accounts.call import Call
 from at_mcp.accounts.repository import Repository
 from at_mcp.errors import Code, invalid
 from at_mcp.records.lists import has_purpose
-from at_mcp.records.posts import replied_uri
 from at_mcp.records.writes import Record
 from at_mcp.tools.declaration import Tool
 from at_mcp.tools.kinds import ListUri, PageArguments, PostUri, about
@@ -17,6 +16,7 @@ from at_mcp.tools.writing.editing import Matching, readable, record_uri, require
 from at_mcp.tools.writing.marks import subject_of
 from at_mcp.tools.writing.receipts import DeletionReceipt, Receipt, RecordReceipt
 from at_mcp.tools.writing.standing import standing_if_known
+from at_mcp.views.content import reply_uri
 from at_mcp.views.curation import AccountList
 from at_mcp.views.curation_text import LISTS
 from at_mcp.views.pages import Page
@@ -155,7 +155,7 @@ async def _moderation_list(call: Call, uri: str) -> str:
 
 
 async def _root(call: Call, post: Record) -> str:
-    root = record_uri(call, replied_uri(post.value, "root"), "feed.post")
+    root = record_uri(call, reply_uri(post.value, "root"), "feed.post")
     return await call.canonical(root) if root else post.uri
 
 

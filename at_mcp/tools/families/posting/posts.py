@@ -10,7 +10,7 @@ from at_mcp.accounts.repository import Repository
 from at_mcp.errors import Code, invalid
 from at_mcp.links import record_link
 from at_mcp.records.gates import check_reply_rule
-from at_mcp.records.posts import POSTGATE, THREADGATE, replied_uri
+from at_mcp.records.posts import POSTGATE, THREADGATE
 from at_mcp.records.text import check_length
 from at_mcp.records.writes import Record
 from at_mcp.store.journal import Journal
@@ -20,6 +20,7 @@ from at_mcp.tools.writing.composing import Composer
 from at_mcp.tools.writing.editing import require_own
 from at_mcp.tools.writing.parts import Part, make_ready
 from at_mcp.tools.writing.receipts import DeletionReceipt, Receipt
+from at_mcp.views.content import reply_uri
 
 MAX_THREAD = 25
 _MAX_KEY_BYTES = 512
@@ -192,7 +193,7 @@ def _receipt(
         web_url=record_link(network, post.uri),
         text=str(post.value.get("text")),
         deleted=post.uri not in there,
-        reply_to=replied_uri(post.value, "parent"),
+        reply_to=reply_uri(post.value, "parent"),
         warning=warning,
         threadgate_uri=threadgate if threadgate in there else None,
         postgate_uri=postgate if postgate in there else None,

@@ -11,7 +11,7 @@ from at_mcp.accounts.repository import Repository
 from at_mcp.errors import CallError, Code, invalid
 from at_mcp.records import gates
 from at_mcp.records.gates import Quotes
-from at_mcp.records.posts import POSTGATE, THREADGATE, Gate, quoted_uri, replied_uri
+from at_mcp.records.posts import POSTGATE, THREADGATE, Gate, quoted_uri
 from at_mcp.records.writes import Write
 from at_mcp.syntax import AtUri, Json
 from at_mcp.tools.declaration import Tool
@@ -19,6 +19,7 @@ from at_mcp.tools.kinds import PostUri, ReplyRule, about
 from at_mcp.tools.writing.editing import is_own, missing, record_uri, require_own
 from at_mcp.tools.writing.receipts import Receipt
 from at_mcp.tools.writing.subjects import read_record
+from at_mcp.views.content import reply_uri
 from at_mcp.waiting import gather
 
 
@@ -79,7 +80,7 @@ class _Answer:
     described: str
 
 
-_REPLY = _Answer(THREADGATE, partial(replied_uri, which="root"), "a reply in a thread of yours")
+_REPLY = _Answer(THREADGATE, partial(reply_uri, which="root"), "a reply in a thread of yours")
 _QUOTE = _Answer(POSTGATE, quoted_uri, "a post that quotes one of yours")
 
 

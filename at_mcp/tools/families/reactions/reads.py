@@ -1,12 +1,10 @@
 """Who reacted to something."""
 
-from typing import Annotated
-
 from attrs import evolve, frozen
 
 from at_mcp.accounts.call import Call
 from at_mcp.tools.declaration import Tool
-from at_mcp.tools.kinds import PageArguments, PostUri, about
+from at_mcp.tools.kinds import LikeableUri, PageArguments, PostUri
 from at_mcp.tools.reading.judged import read_judged
 from at_mcp.views.accounts import Profile, profile_of
 from at_mcp.views.answers import child
@@ -20,9 +18,7 @@ _LIKERS = evolve(
 
 @frozen(kw_only=True)
 class LikesArguments(PageArguments):
-    uri: Annotated[
-        str, about("AT URI or link.", refers=("feed.post", "feed.generator", "labeler.service"))
-    ]
+    uri: LikeableUri
 
 
 @Tool.read(text=_LIKERS.text)

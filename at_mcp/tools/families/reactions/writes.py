@@ -13,13 +13,12 @@ from at_mcp.errors import CallError, Code, invalid
 from at_mcp.records.writes import Record, Write
 from at_mcp.syntax import AtUri
 from at_mcp.tools.declaration import Tool
-from at_mcp.tools.kinds import PostUri, about
+from at_mcp.tools.kinds import LIKEABLE, LikeableUri, PostUri, about
 from at_mcp.tools.writing.editing import readable
 from at_mcp.tools.writing.marks import Marks
 from at_mcp.tools.writing.receipts import DeletionReceipt, RecordReceipt
 from at_mcp.tools.writing.standing import Standing, standing, standing_if_known
 
-_LIKEABLE = ("feed.post", "feed.generator", "labeler.service")
 _RECORD_CID = re.compile("bafyrei[a-z2-7]{52}")
 
 
@@ -41,7 +40,7 @@ class Reaction:
 
 @frozen(kw_only=True)
 class LikeArguments(Reaction):
-    uri: Annotated[str, about("AT URI or link.", refers=_LIKEABLE)]
+    uri: LikeableUri
 
 
 @frozen(kw_only=True)
@@ -55,7 +54,7 @@ class UnlikeArguments:
         str,
         about(
             "What you liked, or the like record.",
-            refers=("feed.like", *_LIKEABLE),
+            refers=("feed.like", *LIKEABLE),
             code=Code.wrong_record_kind,
         ),
     ]
