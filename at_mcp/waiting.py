@@ -60,6 +60,10 @@ class Deadline:
             if timer.active():
                 timer.cancel()
 
+    async def within(self, seconds: float, pending: Pending[T], spare: float = 0) -> T:
+        """As `bound`, but for `seconds` at most."""
+        return await self.bound(pending, max(self.remaining - seconds, spare))
+
     @asynccontextmanager
     async def holding(self, lock: DeferredLock, spare: float = 0) -> AsyncIterator[None]:
         """Hold `lock`, if it comes free while more than `spare` seconds are left."""
@@ -119,8 +123,10 @@ async def gather(pending: Iterable[Awaitable[T]]) -> list[T]:
     async def one(item: Awaitable[T]) -> T:
         return await item
 
+    if len(items := list(pending)) < 2:
+        return [await item for item in items]
     outcomes: list[tuple[bool, Any]] = await DeferredList(
-        [ensureDeferred(one(item)) for item in pending], consumeErrors=True
+        [ensureDeferred(one(item)) for item in items], consumeErrors=True
     )
     for succeeded, outcome in outcomes:
         if not succeeded:

@@ -82,6 +82,8 @@ class Call:
 
     async def ready(self) -> Tokens:
         self.deadline.check()
+        if self.identity.ready and (tokens := self.identity.session.fresh):
+            return tokens
         return await self.deadline.bound(self.identity.tokens())
 
     async def query(self, method: str, /, **parameters: object) -> Json:

@@ -32,6 +32,5 @@ async def caught_up(
         return found
 
     with suppress(CallError):
-        spare = max(call.deadline.remaining - _LONGEST_WAIT_SECONDS, 0)
-        return await call.deadline.bound(poll(), spare)
+        return await call.deadline.within(_LONGEST_WAIT_SECONDS, poll())
     return None

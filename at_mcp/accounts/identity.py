@@ -85,8 +85,8 @@ class IdentityService(MultiService):
         """
         Do `work` as this account. It fails only with a `CallError`.
 
-        The account owns the work: cancelling the result notes that the caller has gone, and
-        no more, so a write that has started always ends in its own time.
+        The account owns the work: cancelling the result does not reach it, so a write that
+        has started always ends in its own time.
         """
         if not self.running:
             return fail(self.problem)
@@ -94,7 +94,7 @@ class IdentityService(MultiService):
             reason = f"The account already has {MAX_CALLS_AT_ONCE} calls in progress."
             return fail(CallError(Code.too_many_calls, reason, retry_after=CALL_SECONDS))
         call = Call(self, caller, deadline or Deadline.after(self.runtime.clock, CALL_SECONDS))
-        result: Deferred[T] = Deferred(lambda _: setattr(caller, "gone", True))
+        result: Deferred[T] = Deferred()
         self._calls[call] = Deferred()
         ensureDeferred(self._own(call, work, result))
         return result
@@ -136,12 +136,9 @@ class IdentityService(MultiService):
             try:
                 value = await work(call)
             except Exception as error:
-                problem = self._explain(call, error)
-                if not result.called:
-                    result.errback(problem)
+                result.errback(self._explain(call, error))
                 return
-            if not result.called:
-                result.callback(value)
+            result.callback(value)
             if call.on_answer:
                 if call.caller.batch is not None:
                     await call.caller.batch

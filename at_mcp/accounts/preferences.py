@@ -46,12 +46,12 @@ class Preferences:
             self._entries, self._read_at = entries, asked_at
         return entries
 
-    async def recent(self, call: Call, max_age: float, spare: float = 0) -> list[Json]:
+    async def recent(self, call: Call, max_age: float, patience: float = inf) -> list[Json]:
         """As they were at most `max_age` seconds ago, our own edits included."""
         if 0 <= call.now() - self._read_at < max_age:
             return self._entries
         reading = self._reading.join(lambda: call.identity.run(Caller("preferences"), self.read))
-        return await call.deadline.bound(reading, spare)
+        return await call.deadline.within(patience, reading)
 
     async def edit(self, call: Call, change: Callable[[list[Json]], list[Json]]) -> bool:
         """
@@ -99,14 +99,9 @@ class Preferences:
         """The `atproto-accept-labelers` header. A read goes on if they cannot be learnt."""
         await call.ready()
         try:
-            spare = call.deadline.remaining - _LABELERS_WAIT_SECONDS
-            entries = await self.recent(call, _LABELERS_MAX_AGE, max(spare, 0))
+            entries = await self.recent(call, _LABELERS_MAX_AGE, _LABELERS_WAIT_SECONDS)
         except CallError:
             entries = self._entries
         own = call.network.labeler_did
-        others = [did for did in subscribed_labelers(call, entries) if did != own]
+        others = [did for did in subscriptions(PreferenceList(call.network, entries)) if did != own]
         return ",".join([f"{own};redact", *others[:MAX_LABELERS]])
-
-
-def subscribed_labelers(call: Call, entries: list[Json]) -> list[str]:
-    return subscriptions(PreferenceList(call.network, entries))

@@ -37,15 +37,19 @@ class Session:
     tokens: Tokens | None = field(default=None, init=False)
     problem: CallError | None = field(default=None, init=False)
     logins: int = field(default=0, init=False)
+    _issued: int = field(default=0, init=False)
     _renewal: Shared[Tokens] = field(factory=Shared, init=False)
     _unsaved: Tokens | None = field(default=None, init=False)
     _closed: bool = field(default=False, init=False)
     _log = Logger()
 
+    @property
+    def fresh(self) -> Tokens | None:
+        """The tokens, unless they are due for renewal."""
+        return None if self.tokens is None or self._due(self.tokens) else self.tokens
+
     async def current(self) -> Tokens:
-        if self.tokens is not None and not self._due(self.tokens):
-            return self.tokens
-        return await self.renewed(self.tokens)
+        return self.fresh or await self.renewed(self.tokens)
 
     async def renewed(self, stale: Tokens | None) -> Tokens:
         """Tokens newer than `stale`. All who ask at once share one login or refresh."""
@@ -57,9 +61,9 @@ class Session:
 
     async def proven(self) -> Tokens:
         """Tokens that the service has just issued: saved ones may have been revoked since."""
-        logins = self.logins
+        issued = self._issued
         tokens = await self.current()
-        return tokens if self.logins > logins else await self.renewed(tokens)
+        return tokens if self._issued > issued else await self.renewed(tokens)
 
     def host(self, url: str) -> Host:
         return host_at(url, self._runtime, self._credentials.service)
@@ -101,6 +105,7 @@ class Session:
                     self.tokens = None
                     await saved.forget(key)
                 tokens = await deadline.bound(self._log_in(saved))
+        self._issued += 1
         return await self._save(saved, tokens)
 
     async def _save(self, saved: Sessions, tokens: Tokens) -> Tokens:

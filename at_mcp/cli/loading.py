@@ -1,8 +1,12 @@
-"""Keeping the garbage collector off what a program loads at its start."""
+"""Setting the garbage collector for a process that serves."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+# A page of posts is thousands of objects, all freed by their counts. Python's 700 would have
+# each page walked several times in its short life.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 @contextmanager
@@ -17,4 +21,5 @@ def loading() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         gc.enable()

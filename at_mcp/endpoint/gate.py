@@ -50,9 +50,11 @@ def _check_local(request: Request) -> None:
     if len(hosts) != 1 or not _LOOPBACK_HOST.fullmatch(hosts[0]):
         raise Refusal(403, "host_not_allowed", "Only a loopback Host is served.")
     port = hosts[0].rpartition(":")[2]
-    own = {f"http://{name}:{port}" for name in (INTERFACE, "localhost", "[::1]")}
-    if not own.issuperset(origin.lower() for origin in header_values(request, "origin")):
-        raise Refusal(403, "origin_not_allowed", "Web pages may not call this server.")
+    for origin in header_values(request, "origin"):
+        if origin.lower() not in (
+            f"http://{name}:{port}" for name in (INTERFACE, "localhost", "[::1]")
+        ):
+            raise Refusal(403, "origin_not_allowed", "Web pages may not call this server.")
 
 
 class _GatedRequest(Request):
@@ -73,8 +75,7 @@ class _GatedRequest(Request):
         except Refusal as refusal:
             self._refuse(refusal)
         else:
-            slow = Refusal(408, "request_timeout", f"A body must arrive in {BODY_SECONDS} s.")
-            self._after(BODY_SECONDS, lambda: self._refuse(slow))
+            self._after(BODY_SECONDS, self._give_up)
 
     def handleContentChunk(self, data: bytes) -> None:
         self._received += len(data)
@@ -93,6 +94,9 @@ class _GatedRequest(Request):
     def connectionLost(self, reason: Any) -> None:
         self._stop_timer()
         super().connectionLost(reason)
+
+    def _give_up(self) -> None:
+        self._refuse(Refusal(408, "request_timeout", f"A body must arrive in {BODY_SECONDS} s."))
 
     def _refuse(self, refusal: Refusal) -> None:
         self._refused = True

@@ -118,7 +118,9 @@ class McpEndpoint:
         _check_scope(grant, message)
         reply = await self._dispatcher.answer_all(message, access, new_caller)
         request.setResponseCode(_status(reply, modern))
-        return b"" if reply is None else codec.encode(reply)
+        answer = b"" if reply is None else codec.encode(reply)
+        request.setHeader("content-length", str(len(answer)))
+        return answer
 
 
 def _confirm(request: Request, did: str) -> None:

@@ -14,7 +14,7 @@ from at_mcp.network import Network
 from at_mcp.syntax import Json
 from at_mcp.tools.kinds import Rules
 from at_mcp.tools.references import NotAnActor, Reference, read_reference
-from at_mcp.tools.shapes import Shape, shape_of, type_of
+from at_mcp.tools.shapes import Shape, shape_of, shape_of_annotation
 from at_mcp.waiting import gather
 
 MAX_LIST_ITEMS = 1000
@@ -50,7 +50,7 @@ class Arguments:
     _top: Any = field(default=None, init=False)
 
     def read(self, declared: type, given: object) -> None:
-        self._top = self._value(shape_of(type_of(declared)), given or {}, "")
+        self._top = self._value(shape_of_annotation(declared), given or {}, "")
         if self._problems:
             raise self._refusal()
         # Rules that span arguments live in their class, and need no request either.
@@ -83,8 +83,8 @@ class Arguments:
                     return _integer(given, rules)
                 case inspect.CollectionType(item_type=item):
                     return self._list(shape_of(item), given, rules, path, code)
-                case inspect.DataclassType():
-                    return self._object(declared, given, path, code)
+                case inspect.DataclassType(cls=cls):
+                    return _Object(cls, self._fields(shape, given, path, code))
         except NotAnActor as problem:
             handle = str(given)[:_MAX_ECHOED]
             self._note(path, str(problem), code or Code.handle_not_resolved, handle=handle)
@@ -120,24 +120,22 @@ class Arguments:
             return []
         return [self._value(item, each, f"{path}[{n}]", code) for n, each in enumerate(items)]
 
-    def _object(
-        self, declared: inspect.DataclassType, given: Any, path: str, code: Code | None
-    ) -> _Object:
+    def _fields(self, whole: Shape, given: Any, path: str, code: Code | None) -> Json:
         if not isinstance(given := _decoded(given), dict):
             raise ValueError("must be an object")
         prefix, values = f"{path}." if path else "", {}
-        for each in declared.fields:
-            shape, value = shape_of(each.type), given.get(each.name)
+        for each, shape in whole.fields:
+            value = given.get(each.name)
             if value is not None and (each.required or not _left_out(shape, value)):
                 values[each.name] = self._value(shape, value, prefix + each.name, code)
             elif each.required:
                 self._note(prefix + each.name, _required(shape), code)
-        known = {each.name for each in declared.fields}
+        known = {each.name for each, _ in whole.fields}
         unknown = [prefix + name for name in given if name not in known]
         self.ignored += [
             name[:_MAX_ECHOED] for name in unknown[: _MAX_REPORTED - len(self.ignored)]
         ]
-        return _Object(declared.cls, values)
+        return values
 
     def _note(self, path: str, message: str, code: Code | None, **details: object) -> None:
         code = code or Code.invalid_arguments

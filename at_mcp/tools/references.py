@@ -47,7 +47,6 @@ def read_reference(given: str, rules: Rules, network: Network) -> Reference | st
     kinds, words = rules["refers"], rules.get("words", ())
     if text.lower() in words:
         return text.lower()
-    wanted = " or ".join([*words, *map(_noun, kinds)])
     link = None
     if text[:5].lower() == "at://":
         authority, slash, rest = without_query(text[5:]).partition("/")
@@ -61,7 +60,7 @@ def read_reference(given: str, rules: Rules, network: Network) -> Reference | st
         target = AtUri(actor)
     else:
         refusal = NotAnActor if kinds == (ACCOUNT,) and actor else ValueError
-        raise refusal(f"must name {wanted}, not {excerpt(given)}")
+        raise refusal(f"must name {_wanted(rules)}, not {excerpt(given)}")
 
     if link and not target.collection and ACCOUNT not in kinds and "labeler.service" in kinds:
         # A labeler's page is its account's profile.
@@ -70,10 +69,14 @@ def read_reference(given: str, rules: Rules, network: Network) -> Reference | st
     if kind != ACCOUNT and not target.key:
         raise ValueError("is an AT URI without a record key")
     if kind not in kinds and (kind == ACCOUNT or ANY_RECORD not in kinds):
-        raise ValueError(f"must name {wanted}, not {_noun(kind)}")
+        raise ValueError(f"must name {_wanted(rules)}, not {_noun(kind)}")
     if kind == "feed.post" and not is_tid(target.key) and not rules.get("any_key"):
         raise ValueError(f"names no post: {excerpt(target.key)} is not a post's key")
     return Reference(target, link)
+
+
+def _wanted(rules: Rules) -> str:
+    return " or ".join([*rules.get("words", ()), *map(_noun, rules["refers"])])
 
 
 def _noun(kind: str) -> str:

@@ -6,7 +6,7 @@ from msgspec import NODEFAULT, UNSET, inspect
 
 from at_mcp.network import Network
 from at_mcp.syntax import Json
-from at_mcp.tools.shapes import Shape, shape_of, type_of
+from at_mcp.tools.shapes import Shape, shape_of, shape_of_annotation
 
 _SCALARS: dict[type, str] = {
     inspect.StrType: "string",
@@ -25,7 +25,7 @@ _ERROR = {"required": ["code", "message", "retry"]}
 
 
 def input_schema(arguments: type, network: Network) -> Json:
-    return _input(shape_of(type_of(arguments)), network)
+    return _input(shape_of_annotation(arguments), network)
 
 
 def _input(shape: Shape, network: Network) -> Json:
@@ -35,8 +35,7 @@ def _input(shape: Shape, network: Network) -> Json:
     match declared:
         case inspect.DataclassType(fields=fields):
             properties = {}
-            for each in fields:
-                inner = shape_of(each.type)
+            for each, inner in shape.fields:
                 if network.serves(inner.rules.get("needs", "")):
                     properties[each.name] = _input(inner, network)
                     if each.default not in (NODEFAULT, None) and each.default != ():
@@ -59,7 +58,7 @@ def _input(shape: Shape, network: Network) -> Json:
 
 def output_schema(result: Any) -> Json:
     """It admits a failed call too, since clients check those against it."""
-    shape = shape_of(type_of(result))
+    shape = shape_of_annotation(result)
     successes = [_output(choice, ()) for choice in shape.choices]
     if len(successes) > 1:
         return {"type": "object", "properties": _BESIDE_ANY_RESULT, "anyOf": [*successes, _ERROR]}

@@ -1,6 +1,6 @@
 """A declared type, with its wrappers taken off: what schemas and checks both start from."""
 
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, cast
 
 from attrs import frozen
@@ -18,10 +18,17 @@ class Shape:
     description: str | None
     rules: Rules
 
+    @cached_property
+    def fields(self) -> list[tuple[inspect.Field, "Shape"]]:
+        """Of an object."""
+        [declared] = self.choices
+        assert isinstance(declared, inspect.DataclassType)
+        return [(each, shape_of(each.type)) for each in declared.fields]
+
 
 @cache
-def type_of(declared: Any) -> inspect.Type:
-    return inspect.type_info(declared)
+def shape_of_annotation(annotation: Any) -> Shape:
+    return shape_of(inspect.type_info(annotation))
 
 
 def shape_of(declared: inspect.Type) -> Shape:

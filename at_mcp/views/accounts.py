@@ -1,6 +1,6 @@
 """Accounts: their profiles, labels and badges, and how they stand with the reading account."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from attrs import define
 from msgspec import UNSET, UnsetType
@@ -138,13 +138,22 @@ class Profile:
     moderation: Moderation | UnsetType = UNSET
 
 
+ProfileT = TypeVar("ProfileT", bound=Profile)
+
+
 def profile_of(network: Network, view: Json) -> Profile:
     """From any of the three profile views."""
+    return profile_as(Profile, network, view)
+
+
+def profile_as(kind: type[ProfileT], network: Network, view: Json, **more: Any) -> ProfileT:
+    """`more` holds the fields that `kind` adds."""
     did, handle = required(view, "did"), string(view, "handle")
     made, viewer = child(view, "associated"), child(view, "viewer")
     bell = child(viewer, "activitySubscription")
     links = [ProfileLink(string(it, "url"), string(it, "title")) for it in children(view, "links")]
-    return Profile(
+    return kind(
+        **more,
         did=did,
         handle=handle,
         web_url=profile_link(network, did, handle),

@@ -1,13 +1,13 @@
 """What accounts make for others to browse: lists, starter packs and feeds."""
 
-from attrs import asdict, define
+from attrs import define
 from msgspec import UNSET, UnsetType
 
 from at_mcp.links import record_link
 from at_mcp.network import Network
 from at_mcp.records.lists import PURPOSES
 from at_mcp.syntax import Json
-from at_mcp.views.accounts import Label, Profile, labels_of, profile_of, said
+from at_mcp.views.accounts import Label, Profile, labels_of, profile_as, said
 from at_mcp.views.answers import child, children, flag, number, required, string
 
 _PURPOSE_WORDS = {f"graph.defs#{token}": word for word, token in PURPOSES.items()}
@@ -126,8 +126,10 @@ def list_with_membership_of(network: Network, view: Json) -> AccountList:
 
 
 def member_of(network: Network, item: Json) -> Member:
-    return Member(
-        **asdict(profile_of(network, child(item, "subject")), recurse=False),
+    return profile_as(
+        Member,
+        network,
+        child(item, "subject"),
         item_uri=required(item, "uri"),
         opted_out=flag(item, "subjectOptedOut"),
     )

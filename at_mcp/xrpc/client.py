@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from math import ceil
-from urllib.parse import urlencode
+from string import punctuation
+from urllib.parse import quote, urlencode
 
 from attrs import field, frozen
 from twisted.internet.interfaces import IReactorTime
@@ -97,8 +98,9 @@ class Xrpc:
 
     async def download(self, host: Host, max_bytes: int) -> Blob:
         """The bytes at a URL. No credential goes with the request."""
+        url = quote(host.url, safe=punctuation)
         answer = await self._send(
-            Request("GET", host.url, max_bytes=max_bytes, public_only=host.public_only)
+            Request("GET", url, max_bytes=max_bytes, public_only=host.public_only)
         )
         return Blob(answer.body, answer.headers.get("content-type", "").split(";")[0].strip())
 

@@ -1,7 +1,7 @@
 """The one way out: pooled HTTP with verified TLS, no redirects, no cookies and bounded bodies."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from attrs import field, frozen
 from OpenSSL import SSL
@@ -13,6 +13,8 @@ from twisted.internet.interfaces import IConsumer
 from twisted.python.failure import Failure
 from twisted.web.client import (
     Agent,
+    ContentDecoderAgent,
+    GzipDecoder,
     HTTPConnectionPool,
     ResponseDone,
 )
@@ -22,11 +24,11 @@ from twisted.web.iweb import IBodyProducer, IResponse
 from zope.interface import implementer
 
 from at_mcp import __version__
+from at_mcp.xrpc.endpoints import Endpoints
 from at_mcp.xrpc.public import public_only
 from at_mcp.xrpc.tls import Trust
 
 MAX_ANSWER_BYTES = 32 * 1024 * 1024
-CONNECT_SECONDS = 5
 # A POST on a connection that the peer has just closed cannot be told from one that it
 # processed, so POSTs reuse a connection only briefly. A GET is simply sent again.
 _IDLE_SECONDS = {"GET": 60, "POST": 2}
@@ -47,7 +49,7 @@ class AnswerTooLarge(AnswerLost):
 
 @frozen
 class Request:
-    method: str
+    method: Literal["GET", "POST"]
     url: str
     headers: Mapping[str, str] = field(factory=dict, repr=False)
     body: bytes | None = field(default=None, repr=False)
@@ -86,8 +88,8 @@ class PooledHttp(Service):
                 pool.maxPersistentPerHost = _IDLE_CONNECTIONS_PER_HOST
                 pool.cachedConnectionTimeout = idle_seconds
                 self._pools.append(pool)
-                self._agents[method, restricted] = Agent(
-                    connector, trust, connectTimeout=CONNECT_SECONDS, pool=pool
+                self._agents[method, restricted] = Agent.usingEndpointFactory(
+                    connector, Endpoints(connector, trust), pool
                 )
 
     def stopService(self) -> Deferred[Any]:
@@ -95,18 +97,8 @@ class PooledHttp(Service):
         return DeferredList([pool.closeCachedConnections() for pool in self._pools])
 
     async def send(self, request: Request) -> Answer:
-        # A client keeps cookies, so none outlives its request.
-        client = HTTPClient(self._agents[request.method, request.public_only])
-        sent = {"user-agent": f"at-mcp/{__version__}", **request.headers}
         try:
-            response = await client.request(
-                request.method,
-                request.url,
-                headers=Headers({name: [value] for name, value in sent.items()}),
-                data=None if request.body is None else _WholeBody(request.body),
-                allow_redirects=False,
-                unbuffered=True,
-            )
+            response = await self._begin(request)
             body = await _BoundedBody(request.max_bytes).read(response)
         except AnswerTooLarge:
             raise
@@ -117,6 +109,23 @@ class PooledHttp(Service):
             for name, values in response.headers.getAllRawHeaders()
         }
         return Answer(response.code, headers, body)
+
+    def _begin(self, request: Request) -> Any:
+        agent = self._agents[request.method, request.public_only]
+        sent = {"user-agent": f"at-mcp/{__version__}", **request.headers}
+        headers = Headers({name: [value] for name, value in sent.items()})
+        if request.method == "GET":
+            # Without treq, whose handling of URLs and cookies is a seventh of a short read's cost.
+            inflating = ContentDecoderAgent(agent, [(b"gzip", GzipDecoder)])
+            return inflating.request(b"GET", request.url.encode(), headers)
+        # A client keeps cookies, so none outlives its request.
+        return HTTPClient(agent).post(
+            request.url,
+            headers=headers,
+            data=None if request.body is None else _WholeBody(request.body),
+            allow_redirects=False,
+            unbuffered=True,
+        )
 
 
 def _classify(cause: Exception) -> Exception:

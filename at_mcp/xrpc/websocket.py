@@ -6,13 +6,13 @@ from typing import Any, NoReturn
 from autobahn.twisted.websocket import WebSocketClientFactory, WebSocketClientProtocol
 from twisted.internet import error, protocol
 from twisted.internet.defer import Deferred
-from twisted.internet.endpoints import HostnameEndpoint, wrapClientTLS
-from twisted.internet.interfaces import IReactorTime, IStreamClientEndpoint
+from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import LoopingCall
 from twisted.python.failure import Failure
 
 from at_mcp import __version__
-from at_mcp.xrpc.http import CONNECT_SECONDS, MAX_ANSWER_BYTES
+from at_mcp.xrpc.endpoints import Endpoints
+from at_mcp.xrpc.http import MAX_ANSWER_BYTES
 from at_mcp.xrpc.tls import Trust
 
 # A peer is pinged this often, and dropped if nothing at all comes before the next ping is due.
@@ -54,11 +54,7 @@ async def listen(
     )
     listener = _Listener(clock, opened, received)
     factory.protocol = lambda: listener  # type: ignore[assignment]
-    endpoint: IStreamClientEndpoint = HostnameEndpoint(
-        reactor, factory.host, factory.port, timeout=CONNECT_SECONDS
-    )
-    if factory.isSecure:
-        endpoint = wrapClientTLS(trust.for_host(factory.host), endpoint)
+    endpoint = Endpoints(reactor, trust).to(factory.host, factory.port, factory.isSecure)
     try:
         await endpoint.connect(factory)
     except (error.ConnectError, error.DNSLookupError, error.ConnectingCancelledError, ValueError):

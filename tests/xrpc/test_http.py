@@ -9,7 +9,7 @@ from twisted.internet import reactor
 from twisted.internet.ssl import PrivateCertificate
 
 from at_mcp.errors import Refused
-from at_mcp.xrpc.client import Host
+from at_mcp.xrpc.client import Host, Xrpc
 from at_mcp.xrpc.http import AnswerTooLarge, NeverSent, PooledHttp, Request
 from at_mcp.xrpc.public import is_public
 from at_mcp.xrpc.tls import Trust
@@ -121,6 +121,14 @@ async def test_a_strangers_url_cannot_reach_this_machine(http, serve, host):
         Host.from_stranger(url.replace("https", "http"), loopback_allowed=False)
 
     assert len(server.requests) == 1
+
+
+async def test_a_picture_s_address_is_encoded_and_cannot_add_a_header(http, serve):
+    server = serve()
+
+    await Xrpc(http, reactor).download(Host(f"{server.url}/a%20b é@jpeg?c=d\r\nx:y"), 100)
+
+    assert [request.uri for request in server.requests] == [b"/a%20b%20%C3%A9@jpeg?c=d%0D%0Ax:y"]
 
 
 def test_which_addresses_are_public():

@@ -78,8 +78,7 @@ async def get_inbox(call: Call, arguments: GetInboxArguments) -> Events:
     events = _fitting([inbox_event_of(parcel.id, parcel.body) for parcel in contents.parcels])
     # The events are worth having without their context, so a failure here is no error.
     with suppress(CallError):
-        spare = max(call.deadline.remaining - _CONTEXT_SECONDS, 0)
-        await call.deadline.bound(_add_context(call, events), spare)
+        await call.deadline.within(_CONTEXT_SECONDS, _add_context(call, events))
     return Events(_fitting(events), contents.pending, contents.note)
 
 

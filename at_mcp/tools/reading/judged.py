@@ -4,12 +4,13 @@ Reads whose posts and accounts are marked with what the app would do with them.
 A read never fails for want of these marks; it says why they are missing.
 """
 
-from collections.abc import Iterable
+import re
 from typing import TypeVar
 
 from attrs import define, evolve, field
 from msgspec import UNSET, UnsetType
 
+from at_mcp import codec
 from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError
 from at_mcp.network import Network
@@ -24,18 +25,13 @@ from at_mcp.views.accounts import Profile
 from at_mcp.views.judging import Judge, Place
 from at_mcp.views.pages import ROOM, Listing, Page
 from at_mcp.views.posts import Post
-from at_mcp.waiting import Pending
 
-T = TypeVar("T")
 Subject = TypeVar("Subject", bound=Post | Profile)
 
+_LABEL_SOURCE = re.compile(rb'"src":"([^"]*)"')
 _SETTINGS_MAX_AGE = 300
-_WAIT_SECONDS = 2
-
-
-async def briefly(call: Call, reading: Pending[T]) -> T:
-    """For what only adds to an answer, and so must not use up the call's time."""
-    return await call.deadline.bound(reading, max(call.deadline.remaining - _WAIT_SECONDS, 0))
+# What only adds to an answer must not use up the call's time.
+PATIENCE_SECONDS = 2
 
 
 @define
@@ -59,12 +55,15 @@ class Judging:
     async def _learn(self, answer: Json) -> None:
         call = self.call
         if self._judge is None:
-            entries = await briefly(call, call.identity.preferences.recent(call, _SETTINGS_MAX_AGE))
+            entries = await call.identity.preferences.recent(
+                call, _SETTINGS_MAX_AGE, PATIENCE_SECONDS
+            )
             saved = PreferenceList(call.network, entries)
             self._judge = Judge(call.did, saved, muted_words(saved, call.now()))
         judge, sources = self._judge, _label_sources(answer)
         if wanted := [did for did in labelers(judge.saved) if did in sources - {*judge.labelers}]:
-            found = await briefly(call, read_labelers(call, judge.saved, wanted))
+            reading = read_labelers(call, judge.saved, wanted)
+            found = await call.deadline.within(PATIENCE_SECONDS, reading)
             judge.labelers |= {labeler.did: labeler for labeler in found}
 
     def mark(self, item: Subject, place: Place) -> Subject:
@@ -122,14 +121,5 @@ async def whole_judged(
 
 
 def _label_sources(answer: Json) -> set[str]:
-    sources = set()
-    waiting: list[Iterable[object]] = [answer.values()]
-    while waiting:
-        for value in waiting.pop():
-            if type(value) is dict:
-                waiting.append(value.values())
-                if type(source := value.get("src")) is str:
-                    sources.add(source)
-            elif type(value) is list:
-                waiting.append(value)
-    return sources
+    """At any depth. Searching the JSON is several times as fast as walking the answer."""
+    return {source.decode() for source in _LABEL_SOURCE.findall(codec.encode(answer))}

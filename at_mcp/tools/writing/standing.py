@@ -40,9 +40,8 @@ async def standing(call: Call, subject: str) -> Standing | None:
 
 async def standing_if_known(call: Call, subject: str) -> Standing | None:
     """For a write that needs no AppView, and so should neither fail nor stall with it."""
-    spare = max(call.deadline.remaining - _PATIENCE_SECONDS, 0)
     try:
-        return await call.deadline.bound(standing(call, subject), spare)
+        return await call.deadline.within(_PATIENCE_SECONDS, standing(call, subject))
     except (UpstreamError, OutOfTime):
         return None
 

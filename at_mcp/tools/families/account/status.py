@@ -45,7 +45,7 @@ async def identity_status(call: Call, arguments: NoArguments) -> IdentityStatus:
     if not identity.ready:
         # A login that is under way is worth a short wait.
         with suppress(CallError):
-            await call.deadline.bound(call.ready(), call.deadline.remaining - _LOGIN_WAIT_SECONDS)
+            await call.deadline.within(_LOGIN_WAIT_SECONDS, call.ready())
     tokens, problem = identity.session.tokens, identity.problem
     return IdentityStatus(
         logged_in=identity.ready,

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from attrs import asdict, define, frozen
+from attrs import define, frozen
 from msgspec import UNSET, UnsetType
 
 from at_mcp.accounts.call import Call
@@ -11,7 +11,7 @@ from at_mcp.tools.kinds import BATCH, Actor, about
 from at_mcp.tools.reading.judged import Judging, whole_judged
 from at_mcp.tools.reading.lookups import Batch, batch_text
 from at_mcp.tools.reading.paging import mark, views_in
-from at_mcp.views.accounts import Profile, profile_of
+from at_mcp.views.accounts import Profile, profile_as
 from at_mcp.views.answers import children, string
 from at_mcp.views.listings import ACCOUNTS
 from at_mcp.views.moderation import unmarked_text
@@ -38,8 +38,9 @@ async def get_profile(call: Call, arguments: ProfileArguments) -> ProfileAlone:
     """An account's profile, its counts, and whether you follow, mute or block each other."""
     view = await call.query("actor.getProfile", actor=arguments.actor or call.did)
     judging = Judging(call)
-    profile = judging.mark(profile_of(call.network, await judging.learn(view)), "alone")
-    return ProfileAlone(**asdict(profile, recurse=False), moderation_unread=judging.unread)
+    await judging.learn(view)
+    profile = profile_as(ProfileAlone, call.network, view, moderation_unread=judging.unread)
+    return judging.mark(profile, "alone")
 
 
 @frozen(kw_only=True)

@@ -77,11 +77,10 @@ async def _fetch(call: Call, image: Image) -> Blob | Text:
     if not image.fullsize:
         return say("the service gave no address for it")
     settings = call.runtime.settings
-    spare = max(call.deadline.remaining - settings.image_fetch_seconds, _SPARE_SECONDS)
     try:
         host = call.identity.session.host(image.fullsize)
         download = call.runtime.xrpc.download(host, settings.image_max_bytes)
-        data = (await call.deadline.bound(download, spare)).data
+        blob = await call.deadline.within(settings.image_fetch_seconds, download, _SPARE_SECONDS)
     except OutOfTime:
         return say("it did not arrive in time")
     except Unreadable:
@@ -89,6 +88,6 @@ async def _fetch(call: Call, image: Image) -> Blob | Text:
     except CallError as problem:
         return shortened(problem.reason, _ALT_LIMIT)
     for mime_type, signature in _SIGNATURES.items():
-        if signature.match(data):
-            return Blob(data, mime_type)
+        if signature.match(blob.data):
+            return Blob(blob.data, mime_type)
     return say("it is not a JPEG, PNG, GIF or WebP picture")

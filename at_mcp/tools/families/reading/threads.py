@@ -12,7 +12,7 @@ from at_mcp.errors import CallError, Code, Unreadable, UpstreamError, invalid
 from at_mcp.syntax import Json
 from at_mcp.tools.declaration import Tool
 from at_mcp.tools.kinds import PostUri, about
-from at_mcp.tools.reading.judged import Judging, briefly
+from at_mcp.tools.reading.judged import PATIENCE_SECONDS, Judging
 from at_mcp.views.accounts import said
 from at_mcp.views.answers import child, children, number, string
 from at_mcp.views.chains import MAX_CHAIN, Chain, Link, chain_of, chain_text
@@ -107,7 +107,7 @@ async def _numbering(call: Call, uri: str, view: Json, depth: int) -> dict[str |
     if author(view) and author(view) in map(author, neighbours):
         asking = call.query("unspecced.getPostThreadV2", anchor=uri, below=depth, branchingFactor=1)
         with suppress(CallError):
-            items = children(await briefly(call, asking), "thread")
+            items = children(await call.deadline.within(PATIENCE_SECONDS, asking), "thread")
             return {string(item, "uri"): child(item, "value") for item in items}
     return {}
 
