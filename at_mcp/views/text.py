@@ -8,7 +8,7 @@ quoted; so forgetting to mark something is safe.
 
 import re
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from typing import LiteralString
 from urllib.parse import quote as percent_encode
 
@@ -42,12 +42,21 @@ def _shown(part: Part) -> str:
 
 def say(template: LiteralString, *parts: Part) -> Text:
     """Our words, with each `{}` filled by a part. A test holds `template` to a literal."""
-    return _made(template.format(*map(_shown, parts)))
+    # `str.format` takes over twice as long with a subclass, and a page says hundreds of things.
+    pieces = [*_pieces(template)]
+    pieces[1::2] = map(_shown, parts)
+    return _made("".join(pieces))
+
+
+@cache
+def _pieces(template: str) -> list[str]:
+    return re.split("({})", template)
 
 
 def join(separator: LiteralString, parts: Iterable[Part | None]) -> Text:
     """The parts that are neither None nor empty, with our `separator` between them."""
-    return _made(separator.join([_shown(part) for part in parts if part or part == 0]))
+    shown = [part if type(part) is Text else _shown(part) for part in parts if part or part == 0]
+    return _made(separator.join(shown))
 
 
 def lines(*parts: Part | None) -> Text:

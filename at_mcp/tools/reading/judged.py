@@ -4,7 +4,6 @@ Reads whose posts and accounts are marked with what the app would do with them.
 A read never fails for want of these marks; it says why they are missing.
 """
 
-import re
 from typing import TypeVar
 
 from attrs import define, evolve, field
@@ -28,7 +27,6 @@ from at_mcp.views.posts import Post
 
 Subject = TypeVar("Subject", bound=Post | Profile)
 
-_LABEL_SOURCE = re.compile(rb'"src":"([^"]*)"')
 _SETTINGS_MAX_AGE = 300
 # What only adds to an answer must not use up the call's time.
 PATIENCE_SECONDS = 2
@@ -122,4 +120,5 @@ async def whole_judged(
 
 def _label_sources(answer: Json) -> set[str]:
     """At any depth. Searching the JSON is several times as fast as walking the answer."""
-    return {source.decode() for source in _LABEL_SOURCE.findall(codec.encode(answer))}
+    _, *labels = codec.encode(answer).split(b'"src":"')
+    return {label[: label.index(b'"')].decode() for label in labels}
