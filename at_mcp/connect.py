@@ -82,6 +82,9 @@ class Relay:
         match answer:
             case []:
                 pass
+            case {"jsonrpc": _, "id": None, **refusal} if is_request:
+                # The daemon could not parse it, and a client waits for ever unless it is named.
+                self._write({"jsonrpc": "2.0", "id": message["id"], **refusal})
             case {"jsonrpc": _} | [_, *_]:
                 self._write(answer)
             case {"error": str(error), **rest}:

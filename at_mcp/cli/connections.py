@@ -110,6 +110,8 @@ def connection(options: Namespace) -> Report:
         data["host"] = {"name": options.host, "where": host.where, "configuration": configuration}
         if not options.tools:
             issued += " It lists the core tools; --tools full lists them all."
+        if len(mcp["name"]) > hosts.LONGEST_SERVER_NAME:
+            issued += f" If the host finds its tools' names too long, shorten {mcp['name']} below."
     return Report(
         data,
         f"{issued}\nIt works while the daemon runs (at-mcp serve). Keep it secret.\n"

@@ -14,6 +14,8 @@ from at_mcp.syntax import Json
 FORMAT: Format = "text"
 TOOLS = "core"
 TRANSPORTS = ("http", "stdio")
+# A host shows a model `mcp__SERVER__TOOL`, of which some models take 64 characters.
+LONGEST_SERVER_NAME = 30
 
 
 @frozen

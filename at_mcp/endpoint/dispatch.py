@@ -35,6 +35,8 @@ from at_mcp.waiting import gather
 
 MAX_MESSAGE_BYTES = 32 * 1024 * 1024
 MAX_BATCH_MESSAGES = 50
+# Parsing more would hold up every account. No commit that a PDS takes has room for as many.
+MAX_VALUES = 1_000_000
 TOO_LARGE = (
     f"A request may be {MAX_MESSAGE_BYTES // 2**20} MB. Give large pictures by path, not as data."
 )
@@ -98,6 +100,8 @@ def decode(body: bytes) -> Any:
     def refuse(constant: str) -> NoReturn:
         raise ValueError(constant)
 
+    if len(body) > MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
+        raise RpcError(jsonrpc.INVALID_REQUEST, f"A request may hold {MAX_VALUES:,} values.")
     try:
         return json.loads(body, parse_constant=refuse)
     except (ValueError, RecursionError):

@@ -8,13 +8,14 @@ from typing import Any
 from weakref import WeakSet
 
 from twisted.internet.interfaces import IDelayedCall
+from twisted.web.http import HTTPChannel
 from twisted.web.resource import IResource
 from twisted.web.server import Request, Site
 
 from at_mcp.endpoint.addresses import INTERFACE
 from at_mcp.quoting import json_line
 
-BODY_SECONDS = 30
+REQUEST_SECONDS = 30
 _IDLE_SECONDS = 120
 # Hanging up on a sender at once would reset the connection before it read our refusal.
 _LINGER_SECONDS = 5
@@ -63,10 +64,13 @@ class _GatedRequest(Request):
     _received = 0
     _timer: IDelayedCall | None = None
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._after(REQUEST_SECONDS, self._give_up)
+
     def gotLength(self, length: int | None) -> None:
         self.content = BytesIO()
         site: GatedSite = self.channel.site
-        site.channels.add(self.channel)
         try:
             _check_local(self)
             site.admit(self)
@@ -74,8 +78,6 @@ class _GatedRequest(Request):
                 raise site.too_large
         except Refusal as refusal:
             self._refuse(refusal)
-        else:
-            self._after(BODY_SECONDS, self._give_up)
 
     def handleContentChunk(self, data: bytes) -> None:
         self._received += len(data)
@@ -96,9 +98,13 @@ class _GatedRequest(Request):
         super().connectionLost(reason)
 
     def _give_up(self) -> None:
-        self._refuse(Refusal(408, "request_timeout", f"A body must arrive in {BODY_SECONDS} s."))
+        self._refuse(
+            Refusal(408, "request_timeout", f"A request must arrive in {REQUEST_SECONDS} s.")
+        )
 
     def _refuse(self, refusal: Refusal) -> None:
+        if self._refused:
+            return
         self._refused = True
         self.content = BytesIO()
         self.requestHeaders.removeHeader(b"expect")
@@ -121,6 +127,7 @@ class GatedSite(Site):
     """`admit` raises a `Refusal` for headers that are not welcome."""
 
     noisy = False
+    protocol = HTTPChannel  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -140,12 +147,16 @@ class GatedSite(Site):
         self.admit = admit
         self.max_bytes = max_bytes
         self._too_large = too_large
-        self.channels: WeakSet[Any] = WeakSet()
+        self._channels: WeakSet[Any] = WeakSet()
+
+    def buildProtocol(self, address: Any) -> Any:
+        self._channels.add(channel := super().buildProtocol(address))
+        return channel
 
     def hang_up(self) -> None:
         """End every connection, once what was written to it has gone."""
-        for channel in list(self.channels):
-            channel.transport.loseConnection()
+        for channel in list(self._channels):
+            channel.loseConnection()
 
     @property
     def too_large(self) -> Refusal:

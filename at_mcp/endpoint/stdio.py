@@ -1,5 +1,8 @@
 """MCP over standard input and output: one message a line."""
 
+import json
+import re
+
 from mcp_types import jsonrpc
 from twisted.internet.defer import Deferred, ensureDeferred
 from twisted.internet.interfaces import IHalfCloseableProtocol
@@ -12,6 +15,21 @@ from at_mcp.accounts.call import Caller
 from at_mcp.endpoint import dispatch
 from at_mcp.endpoint.dispatch import Access, Dispatcher, RpcError
 
+_END_BYTES = 1024
+# Clients write a request's id before its params or after them, beside its other plain members.
+_MEMBER, _ID = (
+    rb'\s*"\w+"\s*:\s*"[^"]*"\s*',
+    rb'\s*"id"\s*:\s*(0|-?[1-9]\d{0,17}|"[ !#-\[\]-~]*")\s*',
+)
+_ID_FIRST = re.compile(rb"\s*\{(?:%b,)*%b[,}]" % (_MEMBER, _ID))
+_ID_LAST = re.compile(rb",%b(?:,%b)*\}\s*\Z" % (_ID, _MEMBER))
+
+
+def _id_in(line: bytes) -> object:
+    """Of a request that cannot be parsed. Refused without it, its client would wait for ever."""
+    found = _ID_FIRST.match(line[:_END_BYTES]) or _ID_LAST.search(line[-_END_BYTES:])
+    return found and json.loads(found[1])
+
 
 @implementer(IHalfCloseableProtocol)
 class StdioFront(Protocol):
@@ -21,7 +39,8 @@ class StdioFront(Protocol):
         self.ended: Deferred[None] = Deferred()
         self._dispatcher = dispatcher
         self._access = access
-        self._line: bytearray | None = bytearray()  # None while one too long is thrown away.
+        self._line = bytearray()
+        self._too_long = False
         self._callers: set[Caller] = set()
         self._unanswered = 0
         self._reading = True
@@ -30,10 +49,15 @@ class StdioFront(Protocol):
         *endings, start = data.split(b"\n")
         for ending in endings:
             self._extend(ending)
-            line, self._line = self._line, bytearray()
-            if line and not line.isspace():
+            line, self._line = bytes(self._line), bytearray()
+            if self._too_long:
+                self._too_long = False
+                self._send(
+                    RpcError(jsonrpc.INVALID_REQUEST, dispatch.TOO_LARGE).reply(_id_in(line))
+                )
+            elif line and not line.isspace():
                 self._unanswered += 1
-                ensureDeferred(self._answer(bytes(line)))
+                ensureDeferred(self._answer(line))
         self._extend(start)
 
     def readConnectionLost(self) -> None:
@@ -51,11 +75,11 @@ class StdioFront(Protocol):
             self.ended.callback(None)
 
     def _extend(self, data: bytes) -> None:
-        if self._line is not None:
-            self._line += data
-            if len(self._line) > dispatch.MAX_MESSAGE_BYTES:
-                self._line = None
-                self._send(RpcError(jsonrpc.INVALID_REQUEST, dispatch.TOO_LARGE).reply())
+        self._line += data
+        if len(self._line) > dispatch.MAX_MESSAGE_BYTES:
+            self._too_long = True
+        if self._too_long:
+            del self._line[_END_BYTES:-_END_BYTES]
 
     async def _answer(self, line: bytes) -> None:
         callers = []
@@ -70,7 +94,7 @@ class StdioFront(Protocol):
                 dispatch.decode(line), self._access, new_caller
             )
         except RpcError as error:
-            reply = error.reply()
+            reply = error.reply(_id_in(line))
         cancelled = callers and all(caller.gone for caller in callers)
         if reply is not None and not cancelled:
             self._send(reply)

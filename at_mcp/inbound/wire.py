@@ -112,7 +112,7 @@ def decode(wire: Wire, data: bytes) -> Frame | Gap | Notice | None:
     try:
         message = codec.decode(data)
         read = wire.read(message) if isinstance(message, dict) else None
-    except (ValueError, OverflowError, RecursionError):
+    except (ValueError, OverflowError):
         return None
     if isinstance(read, Frame) and not (0 < read.cursor < _LARGEST and 0 < read.time_us < _LARGEST):
         return None

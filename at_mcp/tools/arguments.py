@@ -18,6 +18,8 @@ from at_mcp.tools.shapes import Shape, shape_of, shape_of_annotation
 from at_mcp.waiting import gather
 
 MAX_LIST_ITEMS = 1000
+# Of all a call's strings that are not `long`. Working through more would hold up every account.
+MAX_CHARACTERS = 100_000
 _MAX_REPORTED = 20
 _MAX_ECHOED = 200
 
@@ -47,6 +49,7 @@ class Arguments:
     resolved: list[Json] = field(factory=list, init=False)
     _references: dict[str, Reference] = field(factory=dict, init=False)
     _problems: list[_Problem] = field(factory=list, init=False)
+    _characters: int = field(default=0, init=False)
     _top: Any = field(default=None, init=False)
 
     def read(self, declared: type, given: object) -> None:
@@ -97,6 +100,10 @@ class Arguments:
             given = str(given)
         if not isinstance(given, str):
             raise ValueError("must be a string")
+        if not rules.get("long"):
+            self._characters += len(given)
+            if self._characters > MAX_CHARACTERS:
+                raise ValueError(f"takes the call's arguments past {MAX_CHARACTERS:,} characters")
         if not given.isascii() and SURROGATE.search(given):
             raise ValueError("holds half of a surrogate pair, which is no character")
         if "refers" not in rules:
@@ -186,6 +193,10 @@ def _decoded(given: object) -> object:
 
 
 def _left_out(shape: Shape, given: object) -> bool:
+    if isinstance(given, dict) and isinstance(shape.choices[0], inspect.DataclassType):
+        return all(
+            each is None or (isinstance(each, str) and not each.strip()) for each in given.values()
+        )
     if not isinstance(given, str):
         return False
     if isinstance(shape.choices[0], inspect.StrType):

@@ -27,6 +27,7 @@ class Rules(TypedDict, total=False):
     needs: str  # A method; on a network that does not serve it, the argument is not listed.
     refers: tuple[str, ...]  # The handler gets a handle, a DID, or an AT URI in DID form.
     words: tuple[str, ...]  # Plain words that may stand in place of such a reference.
+    long: bool  # Its length has a check of its own, or costs little.
     any_key: bool  # A post's key need not be a TID.
 
 

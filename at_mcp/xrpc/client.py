@@ -140,7 +140,7 @@ def _query_string(parameters: Mapping[str, object]) -> str:
 def _parse(answer: Answer) -> Json:
     try:
         body = codec.decode(answer.body or b"{}")
-    except (ValueError, RecursionError):
+    except ValueError:
         raise Unreadable from None
     if not isinstance(body, dict):
         raise Unreadable

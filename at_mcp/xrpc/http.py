@@ -1,4 +1,4 @@
-"""The one way out: pooled HTTP with verified TLS, no redirects, no cookies and bounded bodies."""
+"""The one way out: pooled HTTP with verified TLS, no redirects, no cookies and bounded answers."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, Protocol
@@ -7,23 +7,18 @@ from attrs import field, frozen
 from OpenSSL import SSL
 from treq.client import HTTPClient
 from twisted.application.service import Service
-from twisted.internet import error, protocol
+from twisted.internet import error
 from twisted.internet.defer import Deferred, DeferredList, succeed
 from twisted.internet.interfaces import IConsumer
-from twisted.python.failure import Failure
 from twisted.web.client import (
     Agent,
-    ContentDecoderAgent,
-    GzipDecoder,
-    HTTPConnectionPool,
-    ResponseDone,
 )
-from twisted.web.http import PotentialDataLoss
 from twisted.web.http_headers import Headers
-from twisted.web.iweb import IBodyProducer, IResponse
+from twisted.web.iweb import IBodyProducer
 from zope.interface import implementer
 
 from at_mcp import __version__
+from at_mcp.xrpc.bounds import BoundedBody, BoundedPool, StillCompressed, TooLarge
 from at_mcp.xrpc.endpoints import Endpoints
 from at_mcp.xrpc.public import public_only
 from at_mcp.xrpc.tls import Trust
@@ -69,28 +64,21 @@ class Http(Protocol):
         """Raises `NeverSent` or `AnswerLost`. Cancelling it closes the connection."""
 
 
-class _QuietPool(HTTPConnectionPool):
-    """Twisted's logs two lines for every connection."""
-
-    class _factory(HTTPConnectionPool._factory):  # type: ignore[misc,valid-type]
-        noisy = False
-
-
 class PooledHttp(Service):
     name = "http"
 
     def __init__(self, reactor: Any, trust: Trust) -> None:
-        self._pools: list[HTTPConnectionPool] = []
+        self._pools: list[BoundedPool] = []
         self._agents = {}
-        for method, idle_seconds in _IDLE_SECONDS.items():
-            for restricted, connector in ((False, reactor), (True, public_only(reactor))):
-                pool = _QuietPool(reactor)
+        for restricted, connector in ((False, reactor), (True, public_only(reactor))):
+            endpoints = Endpoints(connector, trust)
+            for method, idle_seconds in _IDLE_SECONDS.items():
+                pool = BoundedPool(reactor)
                 pool.maxPersistentPerHost = _IDLE_CONNECTIONS_PER_HOST
                 pool.cachedConnectionTimeout = idle_seconds
                 self._pools.append(pool)
-                self._agents[method, restricted] = Agent.usingEndpointFactory(
-                    connector, Endpoints(connector, trust), pool
-                )
+                agent = Agent.usingEndpointFactory(connector, endpoints, pool)
+                self._agents[method, restricted] = StillCompressed(agent)
 
     def stopService(self) -> Deferred[Any]:
         super().stopService()
@@ -99,9 +87,9 @@ class PooledHttp(Service):
     async def send(self, request: Request) -> Answer:
         try:
             response = await self._begin(request)
-            body = await _BoundedBody(request.max_bytes).read(response)
-        except AnswerTooLarge:
-            raise
+            body = await BoundedBody(request.max_bytes).read(response)
+        except TooLarge:
+            raise AnswerTooLarge(f"its answer is over {request.max_bytes} bytes") from None
         except Exception as cause:
             raise _classify(cause) from None
         headers = {
@@ -116,8 +104,7 @@ class PooledHttp(Service):
         headers = Headers({name: [value] for name, value in sent.items()})
         if request.method == "GET":
             # Without treq, whose handling of URLs and cookies is a seventh of a short read's cost.
-            inflating = ContentDecoderAgent(agent, [(b"gzip", GzipDecoder)])
-            return inflating.request(b"GET", request.url.encode(), headers)
+            return agent.request(b"GET", request.url.encode(), headers)
         # A client keeps cookies, so none outlives its request.
         return HTTPClient(agent).post(
             request.url,
@@ -162,33 +149,3 @@ class _WholeBody:
 
     def stopProducing(self) -> None:
         pass
-
-
-class _BoundedBody(protocol.Protocol):
-    def __init__(self, max_bytes: int) -> None:
-        self._room = self._max_bytes = max_bytes
-        self._chunks: list[bytes] = []
-        self._done: Deferred[bytes] = Deferred(lambda _: self._hang_up(AnswerLost()))
-
-    def read(self, response: IResponse) -> Deferred[bytes]:
-        response.deliverBody(self)
-        return self._done
-
-    def dataReceived(self, data: bytes) -> None:
-        self._room -= len(data)
-        if self._room >= 0:
-            self._chunks.append(data)
-        elif not self._done.called:
-            self._hang_up(AnswerTooLarge(f"its answer is over {self._max_bytes} bytes"))
-
-    def connectionLost(self, reason: Failure = protocol.connectionDone) -> None:
-        if self._done.called:
-            return
-        if reason.check(ResponseDone, PotentialDataLoss):
-            self._done.callback(b"".join(self._chunks))
-        else:
-            self._done.errback(reason)
-
-    def _hang_up(self, cause: AnswerLost) -> None:
-        self._done.errback(cause)
-        self.transport.stopProducing()  # type: ignore[union-attr]

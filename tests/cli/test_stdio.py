@@ -7,10 +7,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+from mcp import StdioServerParameters
+from twisted.internet import reactor
 from twisted.internet.threads import deferToThread
 from twisted.web.server import NOT_DONE_YET
 
 from at_mcp import connect
+from at_mcp.endpoint.dispatch import MAX_MESSAGE_BYTES
+from support.client import McpClient
 from support.processes import BIN, environment_of, run
 from support.proxy import Hold
 from support.rig import tool_call
@@ -179,3 +184,28 @@ def test_connect_imports_only_the_standard_library():
     modules += [name.name for node in nodes if isinstance(node, ast.Import) for name in node.names]
 
     assert {module.partition(".")[0] for module in modules} < sys.stdlib_module_names
+
+
+async def test_stdio_gives_an_oversized_call_its_refusal(rig):
+    server = StdioServerParameters(command=str(BIN / "at_mcp-stdio"), env=environment_of(rig))
+    client = await McpClient.connect(server)
+    rig.cleanup.push_async_callback(client.close)
+    images = [{"data": "A" * MAX_MESSAGE_BYTES, "alt": ""}]
+    with pytest.raises(Exception, match="by path"):
+        await client.attempt("post", text="big", images=images).addTimeout(60, reactor)
+
+
+@pytest.mark.parametrize("through_daemon", [False, True])
+async def test_a_request_that_cannot_be_parsed_is_refused_under_its_id(rig, agent, through_daemon):
+    params = '"params": {"name": "get_timeline", "arguments": {"id": 1, "limit": NaN}}'
+    lines = [
+        f'{{"jsonrpc": "2.0", "id": 7, "method": "tools/call", {params}}}',
+        f'{{"method": "tools/call", {params}, "id": "eight", "jsonrpc": "2.0"}}',
+    ]
+    relay = ("at_mcp-connect", "--url", rig.url, "--did", agent.person.did)
+    command = relay if through_daemon else ("at_mcp-stdio",)
+
+    ended = await run(rig, *command, input="\n".join(lines), AT_MCP_GRANT=rig.grant())
+
+    replies = map(json.loads, ended.out.splitlines())
+    assert {each["id"]: each["error"]["code"] for each in replies} == {7: -32700, "eight": -32700}

@@ -42,9 +42,12 @@ class Sender(Protocol):
         return int(head.split()[1]), json.loads(body)
 
 
+def connect(rig):
+    return connectProtocol(TCP4ClientEndpoint(reactor, "127.0.0.1", rig.settings.port), Sender())
+
+
 async def send_head(rig, *headers):
-    endpoint = TCP4ClientEndpoint(reactor, "127.0.0.1", rig.settings.port)
-    sender = await connectProtocol(endpoint, Sender())
+    sender = await connect(rig)
     lines = ["POST /mcp HTTP/1.1", "host: 127.0.0.1", *headers, "", ""]
     sender.transport.write("\r\n".join(lines).encode())
     return sender
@@ -139,11 +142,27 @@ async def test_an_endless_or_slow_body_is_cut_off_while_others_are_served(rig, a
     assert (await slow.refusal())[0] == 408
 
 
+async def test_slow_headers_are_cut_off_and_a_silent_connection_is_closed(rig, agent):
+    slow, silent = await connect(rig), await connect(rig)
+    slow.transport.write(b"POST /mcp HTTP/1.1\r\n")
+    for _ in range(2):
+        slow.transport.write(b"x-more: to come\r\n")
+        await agent.call("identity_status")
+        assert not slow.received
+        rig.clock.skip(15)
+    assert (await slow.refusal())[0] == 408
+
+    assert not silent.closed
+    rig.clock.skip(90)
+    await until(lambda: silent.closed)
+
+
 async def test_no_connection_outlives_the_daemon(rig, agent):
+    silent = await connect(rig)
     kept = await send_head(rig, f"authorization: Bearer {rig.grant()}", "content-length: 0")
     await until(lambda: kept.received)
     assert not kept.closed
 
     await rig.stop()
 
-    await until(lambda: kept.closed)
+    await until(lambda: kept.closed and silent.closed)

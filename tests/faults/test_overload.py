@@ -1,15 +1,26 @@
 """One account is swamped, from above or from below, and its neighbour goes on working."""
 
+import gzip
+import json
+import resource
+import tracemalloc
 from collections import Counter
+from threading import Event
 
+import pytest
 import pytest_twisted
 from twisted.internet.defer import ensureDeferred, gatherResults
 
 from at_mcp.accounts.identity import MAX_CALLS_AT_ONCE
 from at_mcp.accounts.runtime import CALL_SECONDS
-from at_mcp.endpoint.dispatch import MAX_BATCH_MESSAGES
+from at_mcp.endpoint.dispatch import MAX_BATCH_MESSAGES, MAX_VALUES
+from at_mcp.records import pictures
+from at_mcp.tools.arguments import MAX_CHARACTERS
+from at_mcp.xrpc.bounds import MAX_HEAD_BYTES
 from at_mcp.xrpc.http import MAX_ANSWER_BYTES
 from support.load import call
+from support.pictures import swatch
+from support.processes import start_daemon
 from support.proxy import Hold, answer
 from support.rig import tool_call
 from support.timing import until
@@ -147,8 +158,103 @@ async def test_an_answer_that_drips_for_ever_is_dropped_at_the_deadline(rig, swa
     await until(lambda: hold.exchange.closed)
 
 
-async def test_an_answer_nested_too_deep_is_unreadable(rig, swamped, bob):
+async def test_an_answer_that_nests_without_end_is_unreadable(rig, swamped, bob):
     _, token = swamped
     rig.proxy.on("getProfile", answer(200, b'{"a":' * 100_000))
     assert (await call(rig, token, "get_profile", actor=bob.did))["code"] == "response_unreadable"
     await neighbour_works(rig)
+
+
+async def test_queued_calls_leave_descriptors_for_a_neighbour(rig, bob):
+    """256 is the soft limit that macOS gives a shell or a launchd job; Linux gives 1,024."""
+    rig.configure(notifications=0)
+    rig.add()
+    rig.add("neighbour")
+    token = rig.grant()
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    await start_daemon(
+        rig, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, hard))
+    )
+    await call(rig, token, "get_profile", actor=bob.did)
+
+    async def never(exchange):
+        pass
+
+    rig.proxy.on("getProfile", never, times=None)
+    for number in range(150):
+        rig.post(token, tool_call("get_profile", number, actor=bob.did)).addErrback(lambda _: None)
+        await until(lambda sent=number: len(rig.proxy.seen("getProfile")) > sent + 1)
+    await neighbour_works(rig)
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+async def test_an_answer_is_never_inflated_far_past_its_limit(rig, agent, bob, layers):
+    body = bytes(4 * MAX_ANSWER_BYTES)
+    for _ in range(layers):
+        body = gzip.compress(body, 6)
+    rig.proxy.on("getProfile", answer(200, body, {"content-encoding": ",".join(["gzip"] * layers)}))
+    tracemalloc.start()
+    try:
+        refusal = await call(rig, rig.grant(), "get_profile", actor=bob.did)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert refusal["code"] == "response_unreadable"
+    assert peak < 2.5 * MAX_ANSWER_BYTES, f"{len(body)} bytes took {peak >> 20} MB"
+
+
+async def test_headers_are_dropped_at_their_limit(rig, agent, bob):
+    async def headers(exchange):
+        line = b"x-more: " + b"a" * 16_000 + b"\r\n"
+        exchange.request.transport.write(
+            b"HTTP/1.1 200 OK\r\n" + line * (2 * MAX_HEAD_BYTES // len(line))
+        )
+        exchange.request.transport.write(b"content-length: %d\r\n\r\n%s" % (len(body), body))
+
+    body = json.dumps({"did": bob.did, "handle": bob.handle}).encode()
+    rig.proxy.on("getProfile", headers, times=None)
+    await agent.refused("upstream_failed", "get_profile", actor=bob.did)
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("search_posts", {"query": "é" * (MAX_CHARACTERS + 1)}),
+        ("post", {"text": "a", "langs": ["en" + " " * (MAX_CHARACTERS // 2)] * 2}),
+    ],
+    ids=["one string", "several"],
+)
+async def test_arguments_too_long_to_work_through_are_refused_unsent(rig, agent, tool, arguments):
+    refusal = await agent.refused("invalid_arguments", tool, **arguments)
+
+    assert f"{MAX_CHARACTERS:,} characters" in refusal.text
+    assert not rig.proxy.seen("searchPostsV2") + rig.proxy.seen("createRecord")
+
+
+async def test_a_request_of_too_many_values_is_refused_unparsed(rig, agent):
+    response = await rig.post(rig.grant(), b"not even JSON" + b"," * (MAX_VALUES + 1))
+
+    assert response.code == 400
+    assert f"{MAX_VALUES:,} values" in (await response.json())["error"]["message"]
+
+
+async def test_one_account_s_pictures_do_not_starve_another_s(rig, swamped, monkeypatch):
+    _, token = swamped
+    fit, begun, may_end = pictures.fit, [], Event()
+
+    def held_fit(data, max_bytes):
+        if (fitted := fit(data, max_bytes))[2] != (9, 9):
+            begun.append(fitted)
+            may_end.wait()
+        return fitted
+
+    monkeypatch.setattr(pictures, "fit", held_fit)
+    posts = [{"text": "a", "images": [swatch()] * 4}] * 2
+    thread = ensureDeferred(call(rig, token, "post_thread", posts=posts))
+    try:
+        await until(lambda: begun)
+        images = [swatch(size=(9, 9))]
+        assert "code" not in await call(rig, rig.grant("neighbour"), "post", text="", images=images)
+    finally:
+        may_end.set()
+    assert len((await thread)["posts"]) == 2

@@ -9,8 +9,9 @@ import pytest
 import pytest_twisted
 from mcp import StdioServerParameters
 
-from at_mcp.cli.hosts import HOSTS
+from at_mcp.cli.hosts import HOSTS, LONGEST_SERVER_NAME
 from at_mcp.cli.main import execute
+from at_mcp.tools.catalogue import all_tools
 from support.client import McpClient
 
 NAME = "at_mcp-agent"
@@ -98,6 +99,14 @@ async def test_options_beat_a_hosts_defaults(command):
     assert report["host"]["configuration"].startswith(f"[mcp_servers.{NAME}]\n")
     plain = json.loads(command("connection agent --json"))
     assert "host" not in plain and not plain["grant"].keys() & {"format", "tools"}
+
+
+async def test_a_name_that_makes_long_tool_names_is_pointed_out(command, rig):
+    rig.add(name := "community-newsletter-agent")
+
+    assert "too long" in command(f"connection {name} --host claude-code")
+    assert "too long" not in command("connection agent --host claude-code")
+    assert max(len(f"mcp____{tool}") for tool in all_tools()) + LONGEST_SERVER_NAME == 64
 
 
 async def test_a_mistake_issues_no_grant(command):

@@ -492,3 +492,17 @@ async def test_another_network_has_its_own_names_and_limits(rig, bob):
     [commit] = rig.proxy.seen("applyWrites")
     assert len(commit.json["writes"]) == 3 and "app.bsky" not in json.dumps(commit.json)
     assert features(posts(agent)[0]) == [(b"#tea", "tea")]
+
+
+async def test_a_refusal_of_a_path_stays_short(rig):
+    (media := rig.directory / "media").mkdir()
+    agent = await rig.agent(media_dir=media)
+    # Base64 given as the path.
+    images = [{"path": "QUJD" * 10_000, "alt": ""}]
+    refusal = await agent.refused("media_path_refused", "post", text="a", images=images)
+    assert len(refusal.text) < 5000
+
+
+async def test_an_option_whose_fields_are_all_blank_is_unset(agent):
+    for blank in ({}, {"url": "", "title": " ", "description": None}):
+        assert (await agent.call("post", text="tea", link=blank))["link_card"] is None

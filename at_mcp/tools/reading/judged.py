@@ -58,8 +58,9 @@ class Judging:
             )
             saved = PreferenceList(call.network, entries)
             self._judge = Judge(call.did, saved, muted_words(saved, call.now()))
-        judge, sources = self._judge, _label_sources(answer)
-        if wanted := [did for did in labelers(judge.saved) if did in sources - {*judge.labelers}]:
+        judge = self._judge
+        unknown = [did for did in labelers(judge.saved) if did not in judge.labelers]
+        if wanted := _with_labels_in(answer, unknown):
             reading = read_labelers(call, judge.saved, wanted)
             found = await call.deadline.within(PATIENCE_SECONDS, reading)
             judge.labelers |= {labeler.did: labeler for labeler in found}
@@ -118,7 +119,11 @@ async def whole_judged(
     return page
 
 
-def _label_sources(answer: Json) -> set[str]:
+def _with_labels_in(answer: Json, dids: list[str]) -> list[str]:
     """At any depth. Searching the JSON is several times as fast as walking the answer."""
-    _, *labels = codec.encode(answer).split(b'"src":"')
-    return {label[: label.index(b'"')].decode() for label in labels}
+    try:
+        _, *labels = codec.encode(answer).split(b'"src":"')
+    except RecursionError:
+        return dids
+    sources = {label[: label.index(b'"')] for label in labels}
+    return [did for did in dids if did.encode() in sources]

@@ -26,19 +26,20 @@ MAX_IMAGES = 4
 MAX_LANGUAGES = 3
 # Text that is longer than any post by this much is refused without a search for its links.
 _MOST_SAVED_BY_SHORTENING = 100_000
+_Long = Annotated[str, about(long=True)]
 _QUOTABLE = ("feed.post", "feed.generator", "graph.list", "graph.starterpack", "labeler.service")
 
 
 @frozen(kw_only=True)
 class Image(Picture):
-    alt: str
+    alt: _Long
 
 
 @frozen(kw_only=True)
 class Link:
     url: str
-    title: str | None = None
-    description: str | None = None
+    title: _Long | None = None
+    description: _Long | None = None
     thumb: Picture | None = None
 
     @property
@@ -51,7 +52,10 @@ class Link:
 @frozen(kw_only=True)
 class Part:
     text: Annotated[
-        str, about("At most {network.post_graphemes} graphemes.", code=Code.invalid_post_text)
+        str,
+        about(
+            "At most {network.post_graphemes} graphemes.", code=Code.invalid_post_text, long=True
+        ),
     ]
     langs: list[str] | None = None
     quote: Annotated[str | None, about("URI of a post to quote.", refers=_QUOTABLE)] = None

@@ -4,13 +4,14 @@ import hashlib
 import os
 import stat
 from base64 import b64decode
+from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import unquote
 
 from attrs import frozen
-from twisted.internet.defer import DeferredSemaphore
+from twisted.internet.defer import Deferred, DeferredSemaphore
 from twisted.internet.threads import deferToThread
 
 from at_mcp.accounts.call import Call
@@ -27,13 +28,15 @@ SMALL_PICTURE_BYTES = 1_000_000
 _URL_SAFE = str.maketrans("-_", "+/")
 # A decoded picture can take hundreds of megabytes, and name look-ups need the same threads.
 _decoders = DeferredSemaphore(4)
+# So that a long thread of photographs leaves decoders for the other accounts.
+_shares: defaultdict[str, DeferredSemaphore] = defaultdict(lambda: DeferredSemaphore(2))
 
 
 @frozen(kw_only=True)
 class Picture:
     """Its type is read from its bytes, whatever is claimed."""
 
-    data: Annotated[str | None, about("Base64.", code=Code.invalid_image)] = None
+    data: Annotated[str | None, about("Base64.", code=Code.invalid_image, long=True)] = None
     path: Annotated[str | None, about("Or a file in the media directory.")] = None
     mime_type: str | None = None
     mimeType: str | None = None
@@ -54,10 +57,12 @@ async def load_picture(call: Call, picture: Picture, argument: str, max_bytes: i
         raise invalid(argument, "must have either data or path", Code.invalid_image)
     if len({each.lower() for each in (picture.mime_type, picture.mimeType) if each}) > 1:
         raise invalid(argument, "has a mime_type and a mimeType that differ", Code.invalid_image)
-    media_dir = call.runtime.settings.media_dir
-    return await call.deadline.bound(
-        _decoders.run(deferToThread, _prepare, picture, argument, max_bytes, media_dir)
-    )
+
+    def prepare() -> Deferred[Prepared]:
+        media_dir = call.runtime.settings.media_dir
+        return _decoders.run(deferToThread, _prepare, picture, argument, max_bytes, media_dir)
+
+    return await call.deadline.bound(_shares[call.did].run(prepare))
 
 
 def _prepare(picture: Picture, argument: str, max_bytes: int, media_dir: Path | None) -> Prepared:
@@ -100,7 +105,9 @@ def _read(media_dir: Path | None, path: str, argument: str) -> bytes:
     except (OSError, ValueError):
         # One answer for every cause, so that it tells nothing of files elsewhere.
         reason = f"{argument} is not a readable file in the media directory: {excerpt(path)}."
-        raise CallError(Code.media_path_refused, reason, argument=argument, path=path) from None
+        raise CallError(
+            Code.media_path_refused, reason, argument=argument, path=path[:200]
+        ) from None
 
 
 def _regular_file(root: Path, path: str) -> bytes:

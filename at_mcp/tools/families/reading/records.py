@@ -1,6 +1,6 @@
 """Reading a record as its repository holds it."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from attrs import frozen
 
@@ -13,6 +13,9 @@ from at_mcp.tools.kinds import RecordUri, about
 from at_mcp.tools.reading.lookups import found, nothing_at
 from at_mcp.views.pages import ROOM
 from at_mcp.views.text import Text, fenced_start, identifier, lines, say
+
+# Some clients cannot parse a result that is nested much deeper.
+_MAX_DEPTH = 64
 
 
 @frozen(kw_only=True)
@@ -42,4 +45,14 @@ async def get_record(call: Call, arguments: RecordArguments) -> StoredRecord:
     """Anyone's record of any kind, as raw JSON. For what the other reads do not show."""
     if (record := await found(arguments.uri, Repository(call).get(arguments.uri))) is None:
         raise nothing_at(arguments.uri)
-    return StoredRecord(record.uri, record.cid, record.value)
+    return StoredRecord(record.uri, record.cid, _cut(record.value, _MAX_DEPTH))
+
+
+def _cut(value: Any, depth: int) -> Any:
+    if not isinstance(value, dict | list):
+        return value
+    if not depth:
+        return "(nested too deep to show)"
+    if isinstance(value, list):
+        return [_cut(each, depth - 1) for each in value]
+    return {key: _cut(each, depth - 1) for key, each in value.items()}
