@@ -77,7 +77,7 @@ class Poller(Service):
         return self._sweeping.join(self._attempt)
 
     async def refresh(self) -> None:
-        """Sweep, unless that has just been done."""
+        """Sweep, unless one that left nothing behind has just ended."""
         if not 0 <= self._clock.seconds() - self._swept_at < _JUST_NOW_SECONDS:
             await self.sweep()
 
@@ -133,7 +133,9 @@ class Poller(Service):
             reason = f"The notifications go on past {MAX_PAGES} pages; the next sweep reads on."
             raise CallError(Code.upstream_unavailable, reason)
         intake = await sweep.accept(self._clock.seconds())
-        self._unfinished, self._swept_at = None, self._clock.seconds()
+        self._unfinished = None
+        if not (intake.refused or sweep.overflowed):
+            self._swept_at = self._clock.seconds()
         if sweep.unreadable:
             self._log.warn(
                 "{count} notifications for {name} could not be read, and were left out.",

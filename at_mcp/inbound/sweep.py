@@ -23,6 +23,7 @@ class Sweep:
     _ceiling: float
     cursor: str | None = field(default=None, init=False)
     complete: bool = field(default=False, init=False)
+    overflowed: bool = field(default=False, init=False)
     unreadable: int = field(default=0, init=False)
     _cursors: set[str] = field(factory=set, init=False)
     _newest: float = field(default=0, init=False)
@@ -74,6 +75,7 @@ class Sweep:
             dropped = self._found.popleft()
             self._bytes -= len(dropped.body)
             self._ceiling = min(self._ceiling, dropped.at)
+            self.overflowed = True
 
 
 def _time_of(item: object) -> float | None:

@@ -152,6 +152,14 @@ async def test_a_full_inbox_holds_collection_and_loses_nothing(rig, bob):
     assert heard == mentions
 
 
+async def test_an_inbox_that_is_emptied_at_once_does_not_hide_its_backlog(rig, bob):
+    agent = await rig.agent(inbound_max_events=2)
+    mentions = [bob.mention(agent.person)["uri"] for _ in range(3)]
+
+    await agent.call("ack_inbox", ids=ids(await inbox(rig, agent)))
+    assert uris(await agent.call("get_inbox")) == mentions[2:]
+
+
 async def test_with_a_webhook_both_tools_say_so_and_take_nothing(rig, bob):
     receiver = Recorder(rig, lambda event: 500)
     agent = await rig.agent(delivery_url=receiver.url)
