@@ -78,6 +78,11 @@ class Poller(Service):
 
     async def refresh(self) -> None:
         """Sweep, unless one that left nothing behind has just ended."""
+        if self._unfinished is not None:
+            # If it is one that failed earlier, it knows nothing of what has come since.
+            await self.sweep()
+            if self.problem is not None:
+                return
         if not 0 <= self._clock.seconds() - self._swept_at < _JUST_NOW_SECONDS:
             await self.sweep()
 
@@ -106,6 +111,7 @@ class Poller(Service):
         lane = await self._outbox.state(identity.did)
         if lane.full or (self._for_inbox and not lane.inbox_open):
             return
+        resumed = self._unfinished is not None
         if self._unfinished is None:
             if (checkpoint := lane.checkpoint) is None:
                 # Opening the lane failed at the start. Left unopened, it would reach back for ever.
@@ -134,7 +140,7 @@ class Poller(Service):
             raise CallError(Code.upstream_unavailable, reason)
         intake = await sweep.accept(self._clock.seconds())
         self._unfinished = None
-        if not (intake.refused or sweep.overflowed):
+        if not (resumed or intake.refused or sweep.overflowed):
             self._swept_at = self._clock.seconds()
         if sweep.unreadable:
             self._log.warn(

@@ -9,7 +9,7 @@ from at_mcp.accounts.call import Caller
 from at_mcp.accounts.config import load_accounts
 from at_mcp.syntax import format_time
 from at_mcp.tools.catalogue import all_tools
-from support.proxy import Hold, answer
+from support.proxy import Hold, answer, rewrite
 from support.timing import until
 from support.webhooks import Recorder, interact, status, status_is, sweep
 
@@ -124,6 +124,17 @@ async def test_a_failed_sweep_is_never_shown_as_an_empty_inbox(rig, agent, bob):
     rig.proxy.on("listNotifications", answer(503))
     result = await inbox(rig, agent)
     assert result["pending"] == 1 and "could not be collected" in result.text
+
+
+async def test_finishing_an_old_sweep_does_not_pass_for_a_new_one(rig, agent, bob):
+    mentions, long_ago = [bob.mention(agent.person)["uri"]], format_time(time.time() - 3600)
+    rig.network.settle()
+    rig.proxy.on("listNotifications", rewrite(lambda page: page.update(cursor=long_ago)))
+    rig.proxy.on("listNotifications", answer(503))
+    await agent.refused("upstream_unavailable", "get_inbox")
+
+    mentions.append(bob.mention(agent.person)["uri"])
+    assert uris(await inbox(rig, agent)) == mentions
 
 
 async def test_the_inbox_does_not_wait_behind_a_hanging_write(rig, agent, bob):
