@@ -66,6 +66,12 @@ class Commit:
         text = string(post, "text")
         if post and (text is None or len(text.encode()) > network.post_bytes):
             raise Unreadable
+        subject = subject_uri(network, self.collection, self.record)
+        if self.collection != POST and subject is not None:
+            try:
+                AtUri.parse(subject)
+            except ValueError:
+                raise Unreadable from None
         uri = str(AtUri(author, commit["collection"], key))
         fields = msgspec.to_builtins(content_of(network, uri, post)) | {
             "source": "inbound",
@@ -79,7 +85,7 @@ class Commit:
             "rkey": key,
             "operation": string(commit, "operation"),
             "time_us": self.frame.time_us,
-            "subject_uri": subject_uri(network, self.collection, self.record),
+            "subject_uri": subject,
             "reply_parent_uri": reply_uri(post, "parent"),
             "reply_parent_cid": string(child(child(post, "reply"), "parent"), "cid"),
             "reply_root_uri": reply_uri(post, "root"),

@@ -71,6 +71,14 @@ def test_a_like_carries_no_words_and_no_thread():
     assert not {"text", "raw_text", "reply_parent_uri", "thread_root_uri"} & event.keys()
 
 
+@pytest.mark.parametrize("kind", ["like", "repost"])
+def test_a_reaction_to_something_that_is_no_uri_is_skipped(kind):
+    # In an inbox its one line, id and all, would be too long to show.
+    record = {"subject": {"uri": MINE["uri"] + "x" * 100_000}}
+    with pytest.raises(Unreadable):
+        sent(record, collection=f"town.delve.feed.{kind}")
+
+
 def test_a_deletion_concerns_only_its_author():
     assert commit(None, operation="delete").addressed() == {AUTHOR: ["own_repo"]}
     assert sent(None, AUTHOR, operation="delete")["operation"] == "delete"
