@@ -1,6 +1,7 @@
 """Collecting an account's notifications. It never marks one read."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from math import inf
 
 from twisted.application.service import Service
@@ -9,9 +10,9 @@ from twisted.internet.interfaces import IDelayedCall
 from twisted.internet.task import LoopingCall
 from twisted.logger import Logger
 
-from at_mcp.accounts.call import MAX_PAGES, Call, Caller
+from at_mcp.accounts.call import MAX_PAGES, Caller
 from at_mcp.accounts.identity import IdentityService
-from at_mcp.errors import CallError, Code
+from at_mcp.errors import CallError, Code, Overlong
 from at_mcp.inbound.consumers import uses_inbox
 from at_mcp.inbound.events import REASONS
 from at_mcp.inbound.sweep import Sweep
@@ -22,7 +23,8 @@ from at_mcp.waiting import Shared
 # A notification can be listed some time after the moment that it is filed under.
 OVERLAP_SECONDS = 300
 _JUST_NOW_SECONDS = 1
-_PAGE_SIZE = 50
+# A few dozen huge posts can make a page too large to read, so a smaller one is tried next.
+_PAGE_SIZES = (50, 10, 1)
 
 
 class Poller(Service):
@@ -122,19 +124,11 @@ class Poller(Service):
             self._unfinished = Sweep(self._outbox, network, identity.did, since, now)
         sweep = self._unfinished
 
-        async def page(call: Call) -> Json:
-            return await call.query(
-                "notification.listNotifications",
-                limit=_PAGE_SIZE,
-                reasons=REASONS,
-                cursor=sweep.cursor,
-            )
-
         # Each page is a call of its own, so no deadline bounds the whole.
         for _ in range(MAX_PAGES):
             if sweep.complete:
                 break
-            await sweep.read(await identity.run(Caller("poller"), page))
+            await sweep.read(await self._page(sweep.cursor))
         if not sweep.complete:
             reason = f"The notifications go on past {MAX_PAGES} pages; the next sweep reads on."
             raise CallError(Code.upstream_unavailable, reason)
@@ -150,3 +144,17 @@ class Poller(Service):
             )
         if intake.grown:
             self._arrived()
+
+    async def _page(self, cursor: str | None) -> Json:
+        def read(limit: int) -> Deferred[Json]:
+            method = "notification.listNotifications"
+            return self._identity.run(
+                Caller("poller"),
+                lambda call: call.query(method, limit=limit, reasons=REASONS, cursor=cursor),
+            )
+
+        *larger, smallest = _PAGE_SIZES
+        for limit in larger:
+            with suppress(Overlong):
+                return await read(limit)
+        return await read(smallest)

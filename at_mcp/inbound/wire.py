@@ -12,6 +12,7 @@ from at_mcp.syntax import Json, parse_time
 
 _V2 = "network.bsky.jetstream.subscribeEvents"
 _LARGEST = 2**63
+_LATEST_US = parse_time("9999-01-01") * 1e6
 _RECORD = re.compile(r'"record": ?\{')
 _DID = re.compile("did:[a-zA-Z0-9._:%-]*+")
 
@@ -114,7 +115,9 @@ def decode(wire: Wire, data: bytes) -> Frame | Gap | Notice | None:
         read = wire.read(message) if isinstance(message, dict) else None
     except (ValueError, OverflowError):
         return None
-    if isinstance(read, Frame) and not (0 < read.cursor < _LARGEST and 0 < read.time_us < _LARGEST):
+    if isinstance(read, Frame) and not (
+        0 < read.cursor < _LARGEST and 0 < read.time_us < _LATEST_US
+    ):
         return None
     return read
 

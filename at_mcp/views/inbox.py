@@ -10,9 +10,10 @@ from at_mcp.syntax import Json, format_time
 from at_mcp.views.answers import child, kind_of
 from at_mcp.views.notification_text import notification_text
 from at_mcp.views.notifications import Notification
+from at_mcp.views.pages import ROOM
 from at_mcp.views.post_text import brief_post_text, heading_text
 from at_mcp.views.posts import Post, post_of
-from at_mcp.views.text import Text, identifier, indented, join, lines, say
+from at_mcp.views.text import Text, clipped, identifier, indented, join, lines, say
 
 EARLIER_POSTS = 3
 _REACTIONS = ("like", "repost")
@@ -47,12 +48,20 @@ def leading_to(network: Network, thread: Json) -> list[Post]:
 
 
 def inbox_event_text(event: InboxEvent) -> Text:
+    """Its id is never clipped away, or it could not be acknowledged."""
     label = say("id: {}", identifier(event.id))
+    room = ROOM - len(label) - 1
     if event.reason in _REACTIONS:
         subject = identifier(event.subject_post_uri or event.subject_uri or "")
         reason = identifier(event.reason)
-        return say("{} {} from {} about {}", label, reason, heading_text(event), subject)
-    return lines(label, _earlier_text(event), notification_text(event))
+        return join(
+            " ",
+            [
+                label,
+                clipped(say("{} from {} about {}", reason, heading_text(event), subject), room),
+            ],
+        )
+    return lines(label, clipped(lines(_earlier_text(event), notification_text(event)), room))
 
 
 def _earlier_text(event: InboxEvent) -> Text | None:

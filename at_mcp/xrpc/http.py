@@ -28,6 +28,7 @@ MAX_ANSWER_BYTES = 32 * 1024 * 1024
 # processed, so POSTs reuse a connection only briefly. A GET is simply sent again.
 _IDLE_SECONDS = {"GET": 60, "POST": 2}
 _IDLE_CONNECTIONS_PER_HOST = 128
+_DRAIN_SECONDS = 1
 
 
 class NeverSent(Exception):
@@ -50,6 +51,8 @@ class Request:
     body: bytes | None = field(default=None, repr=False)
     max_bytes: int = MAX_ANSWER_BYTES
     public_only: bool = False
+    # Its body is read only briefly, to keep the connection, and may then be given as empty.
+    status_only: bool = False
 
 
 @frozen
@@ -68,6 +71,7 @@ class PooledHttp(Service):
     name = "http"
 
     def __init__(self, reactor: Any, trust: Trust) -> None:
+        self._reactor = reactor
         self._pools: list[BoundedPool] = []
         self._agents = {}
         for restricted, connector in ((False, reactor), (True, public_only(reactor))):
@@ -87,7 +91,10 @@ class PooledHttp(Service):
     async def send(self, request: Request) -> Answer:
         try:
             response = await self._begin(request)
-            body = await BoundedBody(request.max_bytes).read(response)
+            reading = BoundedBody(request.max_bytes).read(response)
+            if request.status_only:
+                reading.addTimeout(_DRAIN_SECONDS, self._reactor).addErrback(lambda _: b"")
+            body = await reading
         except TooLarge:
             raise AnswerTooLarge(f"its answer is over {request.max_bytes} bytes") from None
         except Exception as cause:

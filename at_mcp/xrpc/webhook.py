@@ -43,7 +43,9 @@ class Webhook:
             signatures = (signer.sign(id, moment, body) for signer in signers(self.secret_file))
             headers["webhook-signature"] = " ".join(signatures)
         try:
-            status = (await http.send(Request("POST", self.url, headers, body))).status
+            status = (
+                await http.send(Request("POST", self.url, headers, body, status_only=True))
+            ).status
         except NeverSent as cause:
             raise NotAccepted(f"The receiver was not reached: {cause}.") from None
         except AnswerLost as cause:

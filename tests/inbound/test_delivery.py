@@ -189,3 +189,15 @@ async def test_an_arrangement_that_could_never_deliver_stops_start_up(rig):
     rig.add(person=person, delivery=Receiver(url, "/token"))
     await refused("receiver of its own", delivery_url=url)
     await refused("nothing collects", notifications=0)
+
+
+async def test_a_receiver_accepts_by_its_status_though_its_body_never_ends(rig, bob):
+    receiver, person = await delivering(rig, lambda event: HANG)
+    bob.mention(person)
+    await sweep(rig)
+    await receiver.tried(1)
+
+    receiver.hanging[0].write(b"working on it")
+
+    await status_is(rig, pending=0)
+    assert len(receiver.deliveries) == 1

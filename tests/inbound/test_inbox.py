@@ -9,6 +9,9 @@ from at_mcp.accounts.call import Caller
 from at_mcp.accounts.config import load_accounts
 from at_mcp.syntax import format_time
 from at_mcp.tools.catalogue import all_tools
+from at_mcp.views.content import Image
+from at_mcp.views.inbox import InboxEvent, inbox_event_text
+from at_mcp.views.pages import ROOM
 from support.proxy import Hold, answer, rewrite
 from support.timing import until
 from support.webhooks import Recorder, interact, status, status_is, sweep
@@ -211,3 +214,12 @@ async def test_without_a_daemon_each_run_gets_what_arrived_since_the_last(rig, b
         mention = bob.mention(person)
         assert await one_run() == [mention["uri"]]
     assert await one_run() == []
+
+
+def test_an_event_too_long_to_show_keeps_its_id():
+    event = InboxEvent(id="ev_0123456789abcdef", reason="reply", text="\n" * 20_000, tags=[])
+    event.images = [Image(*[None] * 6, "unsupported")] * 999
+
+    text = inbox_event_text(event)
+
+    assert text.startswith("id: ev_0123456789abcdef\n") and len(text) <= ROOM

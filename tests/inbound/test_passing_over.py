@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from at_mcp.inbound.wire import only_concerns_others
+from at_mcp.inbound.wire import V1, decode, only_concerns_others
 from support.jetstream import Entry
 
 STRANGER = "did:plc:stranger"
@@ -44,3 +44,10 @@ def test_only_a_record_is_passed_over(version):
     assert only_concerns_others(frame(version, STRANGER, {"text": "café\n"}).encode(), ours)
     assert not only_concerns_others(frame(version, STRANGER, "no object").encode(), ours)
     assert not only_concerns_others(notice.encode(), ours)
+
+
+def test_a_frame_from_past_the_calendar_s_end_is_malformed():
+    def read(time_us):
+        return decode(V1(), json.dumps({"time_us": time_us}).encode())
+
+    assert read(1_800_000_000 * 10**6) and read(1_800_000_000 * 10**9) is None

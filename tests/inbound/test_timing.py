@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from at_mcp.xrpc.http import Answer
+from at_mcp.xrpc.http import Answer, AnswerTooLarge
 from support.clockwork import Clockwork, now_or_never
 
 DAY = 86400
@@ -174,3 +174,17 @@ def test_an_accepted_event_is_not_sent_again_while_the_disk_is_full(world):
     world.database.broken = False
     world.run(60)
     assert world.accepted == [mention] and world.status["pending"] == 0
+
+
+def test_a_page_too_large_to_read_is_asked_for_in_smaller_ones(world):
+    expected, send = [world.mention() for _ in range(25)], world.send
+
+    async def limited(request):
+        if "limit=50" in request.url:
+            raise AnswerTooLarge
+        return await send(request)
+
+    world.send = limited
+    world.run(60)
+
+    assert world.accepted == expected

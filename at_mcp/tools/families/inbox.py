@@ -19,7 +19,7 @@ from at_mcp.views.inbox import (
     leading_to,
 )
 from at_mcp.views.pages import ROOM
-from at_mcp.views.text import Text, clipped, join, say
+from at_mcp.views.text import Text, join, say
 from at_mcp.waiting import gather
 
 _CONTEXT_SECONDS = 3
@@ -59,11 +59,7 @@ def _events_text(events: Events, arguments: object) -> Text:
     else:
         summary = say("No events here.")
     note = events.note and say("note: {}", events.note)
-    return join("\n\n", [*map(_shown, events.items), summary, note])
-
-
-def _shown(event: InboxEvent) -> Text:
-    return clipped(inbox_event_text(event), ROOM)
+    return join("\n\n", [*map(inbox_event_text, events.items), summary, note])
 
 
 @Tool.read(core=True, text=_events_text)
@@ -98,7 +94,7 @@ def _inbox_of(call: Call) -> Inbox | None:
 def _fitting(events: list[InboxEvent]) -> list[InboxEvent]:
     room = ROOM
     for count, event in enumerate(events):
-        room -= len(_shown(event))
+        room -= len(inbox_event_text(event))
         if room < 0:
             return events[:count]
     return events
