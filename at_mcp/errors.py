@@ -122,7 +122,3 @@ class Unreadable(UpstreamError):
 
     def __init__(self, reason: str = "The service's answer could not be read.") -> None:
         super().__init__(Code.response_unreadable, reason)
-
-
-class Overlong(Unreadable):
-    """The answer passed its limit of size. Asking for less may help."""

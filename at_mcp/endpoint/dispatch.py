@@ -96,14 +96,18 @@ class RpcError(Exception):
         return {"jsonrpc": "2.0", "id": request_id, "error": error | data}
 
 
-def decode(body: bytes) -> Any:
-    def refuse(constant: str) -> NoReturn:
-        raise ValueError(constant)
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(constant)
 
+
+_STRICT = json.JSONDecoder(parse_constant=_refuse)
+
+
+def decode(body: bytes) -> Any:
     if len(body) > MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
         raise RpcError(jsonrpc.INVALID_REQUEST, f"A request may hold {MAX_VALUES:,} values.")
     try:
-        return json.loads(body, parse_constant=refuse)
+        return _STRICT.decode(body.decode("utf-8-sig", "surrogatepass"))
     except (ValueError, RecursionError):
         raise RpcError(jsonrpc.PARSE_ERROR, "The message is not JSON, or nests too deep.") from None
 

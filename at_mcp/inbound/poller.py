@@ -12,7 +12,7 @@ from twisted.logger import Logger
 
 from at_mcp.accounts.call import MAX_PAGES, Caller
 from at_mcp.accounts.identity import IdentityService
-from at_mcp.errors import CallError, Code, Overlong
+from at_mcp.errors import CallError, Code, Unreadable
 from at_mcp.inbound.consumers import uses_inbox
 from at_mcp.inbound.events import REASONS
 from at_mcp.inbound.sweep import Sweep
@@ -155,6 +155,6 @@ class Poller(Service):
 
         *larger, smallest = _PAGE_SIZES
         for limit in larger:
-            with suppress(Overlong):
+            with suppress(Unreadable):
                 return await read(limit)
         return await read(smallest)

@@ -15,7 +15,6 @@ from at_mcp.errors import (
     Code,
     CredentialRefused,
     Indeterminate,
-    Overlong,
     Refused,
     Unreadable,
     UpstreamError,
@@ -111,7 +110,7 @@ class Xrpc:
         except NeverSent as cause:
             raise Refused(Code.upstream_failed, f"The service was not reached: {cause}.") from None
         except AnswerTooLarge as cause:
-            raise Overlong(f"The service was not heard out: {cause}.") from None
+            raise Unreadable(f"The service was not heard out: {cause}.") from None
         except AnswerLost as cause:
             raise Indeterminate(Code.upstream_failed, f"The service failed: {cause}.") from None
         if not 200 <= answer.status < 300:

@@ -1,5 +1,6 @@
 """What one call costs, and how long a host waits for its first."""
 
+import json
 import subprocess
 import time
 from functools import cache, partial
@@ -79,17 +80,21 @@ def timeline(stage):
 
 def profile(stage):
     daemon, direct = _on_the_network(stage)
-    did = _reader()[1].did
-    as_text, as_json, raw = alternate(
-        500,
-        partial(seconds, daemon.client("text").call, "get_profile", actor=did),
-        partial(seconds, daemon.client("json").call, "get_profile", actor=did),
-        partial(seconds, direct.ask, f"/xrpc/app.bsky.actor.getProfile?actor={did}"),
+    did, port = _reader()[1].did, free_port()
+    path = f"/xrpc/app.bsky.actor.getProfile?actor={did}"
+    url, headers = network().services["pds_url"] + path, json.dumps(direct.headers)
+    stage.spawn(script("bare", "relay", url, headers, port), port=port)
+    clients = daemon.client("text"), daemon.client("json"), ToolClient(f"http://127.0.0.1:{port}")
+    as_text, as_json, relayed, raw = alternate(
+        1500,
+        *(partial(seconds, each.call, "get_profile", actor=did) for each in clients),
+        partial(seconds, direct.ask, path),
         warm_up=50,
     )
     return [
         ratio("p50 as text, over raw XRPC", as_text, raw, at_most=1.1),
         ratio("p50 as json, over raw XRPC", as_json, raw, at_most=1.1),
+        ratio("a bare relay of Klein and treq, likewise", relayed, raw),
     ]
 
 

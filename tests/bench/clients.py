@@ -14,11 +14,11 @@ class JsonClient:
 
     def __init__(self, url, headers=()):
         self._connection = HTTPConnection(urlsplit(url).netloc, timeout=120)
-        self._headers = dict(headers)
+        self.headers = dict(headers)
 
     def ask(self, path, body=None, headers=()):
         verb = "GET" if body is None else "POST"
-        self._connection.request(verb, path, body, self._headers | dict(headers))
+        self._connection.request(verb, path, body, self.headers | dict(headers))
         response = self._connection.getresponse()
         data = response.read()
         assert response.status == 200, (response.status, data)

@@ -19,7 +19,9 @@ class Figure:
     def __str__(self):
         target = f"≤ {self.at_most:g}" if self.at_most < inf else f"≥ {self.at_least:g}"
         verdict = "met" if self.at_least <= self.value <= self.at_most else "NOT MET"
-        return f"  {self.name:<44}{self.value:>7.3g}  {target:<8}{verdict:<9}{self.detail}"
+        if (self.at_least, self.at_most) == (-inf, inf):
+            target = verdict = ""
+        return f"  {self.name:<44}{self.value:>7.4g}  {target:<8}{verdict:<9}{self.detail}"
 
 
 def ratio(name, ours, theirs, unit="ms", statistic=median, **target):
