@@ -10,24 +10,11 @@ from attrs import asdict, evolve
 from msgspec import UNSET
 
 from at_mcp import syntax
-from at_mcp.accounts.config import (
-    Account,
-    Credentials,
-    QuotaOverride,
-    editing_accounts,
-    load_accounts,
-)
-from at_mcp.cli.declaration import (
-    NAME,
-    Report,
-    command,
-    grant_file,
-    option,
-    settings_for,
-    standard_input,
-    table,
-)
+from at_mcp.accounts.config import Account, Credentials, QuotaOverride, editing_accounts
+from at_mcp.cli.declaration import NAME, Report, command, option
+from at_mcp.cli.files import find, grant_file, saved, settings_for
 from at_mcp.cli.state import State, with_state
+from at_mcp.cli.terminal import standard_input, table
 from at_mcp.errors import SetupError
 from at_mcp.settings import SECONDS, Settings, whole_number
 from at_mcp.syntax import Json
@@ -59,17 +46,6 @@ def public(account: Account) -> Json:
         "did": account.did,
         "service": credentials.service,
     }
-
-
-def find(accounts: dict[str, Account], name: str) -> Account:
-    if name not in accounts:
-        known = f"There is: {', '.join(list(accounts)[:20])}." if accounts else "There are none."
-        raise SetupError(f"No account is named {name}. {known}")
-    return accounts[name]
-
-
-def saved(settings: Settings) -> dict[str, Account]:
-    return {account.id: account for account in load_accounts(settings.accounts_file)}
 
 
 def change(

@@ -9,17 +9,10 @@ from typing import get_args
 from at_mcp.accounts.config import Account
 from at_mcp.accounts.grants import Grant, Scope, digest_of, new_grant_id, new_token
 from at_mcp.cli import hosts
-from at_mcp.cli.accounts import find, public, saved
-from at_mcp.cli.declaration import (
-    NAME,
-    Report,
-    check_tool_set,
-    command,
-    grant_file,
-    option,
-    settings_for,
-    table,
-)
+from at_mcp.cli.accounts import public
+from at_mcp.cli.declaration import NAME, Report, command, option
+from at_mcp.cli.files import check_tool_set, find, grant_file, saved, settings_for
+from at_mcp.cli.terminal import table
 from at_mcp.endpoint.addresses import descriptor, mcp_url
 from at_mcp.errors import SetupError
 from at_mcp.quoting import excerpt

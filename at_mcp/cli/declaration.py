@@ -1,15 +1,12 @@
 """A command is declared once, on its function: the docstring is its help."""
 
 import argparse
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from at_mcp.accounts.config import account_name
-from at_mcp.accounts.grants import GrantFile
-from at_mcp.settings import Settings, read_settings
 from at_mcp.syntax import Json
 
 T = TypeVar("T")
@@ -65,36 +62,3 @@ def _explained(parse: Callable[[str], T]) -> Callable[[str], T]:
 
 
 NAME = option("name", metavar="NAME", type=account_name, help="the account's name here")
-
-
-def settings_for(options: argparse.Namespace) -> Settings:
-    settings = read_settings()
-    if options.file is None:
-        return settings
-    sources = {**settings.sources, "AT_MCP_ACCOUNTS_FILE": "--file"}
-    return evolve(settings, accounts_file=options.file, sources=sources)
-
-
-def check_tool_set(names: str) -> None:
-    # Imported here: the tools take far longer to load than a command on files takes to run.
-    from at_mcp.tools.catalogue import tool_set
-
-    tool_set(names)
-
-
-def grant_file(settings: Settings) -> GrantFile:
-    return GrantFile(settings.grants_file, check_tool_set)
-
-
-def standard_input() -> str:
-    return sys.stdin.buffer.read().decode("utf-8-sig", "replace") if sys.stdin else ""
-
-
-def table(headings: Sequence[str], rows: Sequence[Sequence[object]], empty: str = "") -> str:
-    if not rows:
-        return empty
-    cells = [list(headings)] + [
-        ["-" if cell is None else " ".join(str(cell).split()) for cell in row] for row in rows
-    ]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

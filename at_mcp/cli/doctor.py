@@ -9,7 +9,8 @@ from pathlib import Path
 from attrs import asdict, frozen
 
 from at_mcp.accounts.config import Account, Receiver, load_accounts
-from at_mcp.cli.declaration import Report, command, grant_file, settings_for
+from at_mcp.cli.declaration import Report, command
+from at_mcp.cli.files import grant_file, settings_for
 from at_mcp.cli.state import NO_DAEMON, State, with_state
 from at_mcp.endpoint.standing import NEEDS_RELOAD, stall_of
 from at_mcp.errors import CallError, SetupError

@@ -9,8 +9,10 @@ from msgspec import UNSET, UnsetType
 from at_mcp import syntax
 from at_mcp.accounts.config import Receiver
 from at_mcp.cli.accounts import change, public
-from at_mcp.cli.declaration import NAME, Report, command, option, settings_for, table
+from at_mcp.cli.declaration import NAME, Report, command, option
+from at_mcp.cli.files import settings_for
 from at_mcp.cli.state import NO_DAEMON, State, with_state
+from at_mcp.cli.terminal import table
 from at_mcp.endpoint.standing import events_of, stall_of
 from at_mcp.errors import SetupError
 from at_mcp.settings import absolute_path, whole_number

@@ -1,7 +1,6 @@
-"""Being a process: running the reactor for one piece of work, and logging."""
+"""Running the reactor for one piece of work."""
 
 import signal
-import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -9,17 +8,7 @@ from typing import Any, TypeVar
 from twisted.application.service import IService
 from twisted.internet.defer import CancelledError, Deferred, ensureDeferred, maybeDeferred
 from twisted.internet.error import ReactorNotRunning
-from twisted.logger import (
-    FileLogObserver,
-    LogEvent,
-    LogLevel,
-    eventAsText,
-    formatTime,
-    globalLogBeginner,
-)
 from twisted.python.failure import Failure
-
-from at_mcp.quoting import defuse
 
 T = TypeVar("T")
 
@@ -74,19 +63,3 @@ async def serve_until(service: IService, end: Deferred[Any]) -> None:
         pass
     finally:
         await maybeDeferred(service.stopService)
-
-
-def begin_logging(least: Any = LogLevel.info) -> None:
-    """One line an event, on standard error. Only a terminal gets times: a journal adds its own."""
-
-    def as_line(event: LogEvent) -> str | None:
-        level = event.get("log_level", LogLevel.info)
-        text = eventAsText(event, includeTimestamp=False, includeSystem=False).strip()
-        if level < least or not text:
-            return None
-        when = f"{formatTime(event['log_time'])} " if sys.stderr.isatty() else ""
-        return f"{when}{level.name}: " + defuse(text).replace("\n", "\\n") + "\n"
-
-    globalLogBeginner.beginLoggingTo(
-        [FileLogObserver(sys.stderr, as_line)], redirectStandardIO=False
-    )

@@ -4,16 +4,10 @@ import json
 from argparse import Namespace
 from urllib.parse import urlsplit
 
-from at_mcp.cli.declaration import (
-    NAME,
-    Report,
-    command,
-    option,
-    settings_for,
-    standard_input,
-    table,
-)
+from at_mcp.cli.declaration import NAME, Report, command, option
+from at_mcp.cli.files import settings_for
 from at_mcp.cli.state import NO_DAEMON, State, with_state
+from at_mcp.cli.terminal import standard_input, table
 from at_mcp.endpoint.standing import NEEDS_RELOAD, events_of, stall_of, state_of, stream_of
 from at_mcp.errors import invalid
 from at_mcp.network import Network

@@ -4,7 +4,8 @@ from argparse import Namespace
 from contextlib import suppress
 from typing import Any
 
-from at_mcp.cli.declaration import command, option, settings_for
+from at_mcp.cli.declaration import command, option
+from at_mcp.cli.files import settings_for
 from at_mcp.cli.loading import loading
 
 # Each imports what it runs, so that the other commands start without Twisted and Klein.
@@ -19,7 +20,8 @@ def serve(options: Namespace) -> None:
     """
     from twisted.internet.defer import Deferred
 
-    from at_mcp.cli.process import begin_logging, run, serve_until
+    from at_mcp.cli.logs import begin_logging
+    from at_mcp.cli.process import run, serve_until
 
     settings = settings_for(options)
     begin_logging()
@@ -43,7 +45,8 @@ def sandbox(options: Namespace) -> None:
     """
     from twisted.logger import LogLevel
 
-    from at_mcp.cli.process import begin_logging, run
+    from at_mcp.cli.logs import begin_logging
+    from at_mcp.cli.process import run
     from at_mcp.sandbox.tour import tour
 
     begin_logging(LogLevel.error)

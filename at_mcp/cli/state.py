@@ -22,7 +22,8 @@ def with_state(settings: Settings, work: Callable[[State], Awaitable[T]]) -> T:
     # Imported here, so that help and the commands that need only files start without Twisted.
     from twisted.logger import LogLevel
 
-    from at_mcp.cli.process import begin_logging, run
+    from at_mcp.cli.logs import begin_logging
+    from at_mcp.cli.process import run
     from at_mcp.cli.reaching import reach
 
     begin_logging(LogLevel.critical)

@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from at_mcp import __version__
 from at_mcp.cli.loading import loading
-from at_mcp.cli.process import begin_logging, run
+from at_mcp.cli.logs import begin_logging
+from at_mcp.cli.process import run
 from at_mcp.errors import SetupError
 from at_mcp.quoting import defuse
 from at_mcp.settings import read_settings

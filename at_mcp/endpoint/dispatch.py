@@ -1,18 +1,12 @@
 """MCP itself, in both its eras, whatever carries the messages. It keeps no sessions."""
 
-import json
 from collections.abc import Callable
 from itertools import repeat
-from typing import Any, NoReturn
+from typing import Any
 
 import mcp_types
 from attrs import define, field, frozen
-from mcp_types import (
-    CLIENT_CAPABILITIES_META_KEY,
-    PROTOCOL_VERSION_META_KEY,
-    SERVER_INFO_META_KEY,
-    jsonrpc,
-)
+from mcp_types import CLIENT_CAPABILITIES_META_KEY, SERVER_INFO_META_KEY, jsonrpc
 from mcp_types.version import (
     HANDSHAKE_PROTOCOL_VERSIONS,
     LATEST_HANDSHAKE_VERSION,
@@ -24,6 +18,7 @@ from twisted.logger import Logger
 from at_mcp import __version__
 from at_mcp.accounts.call import Caller
 from at_mcp.accounts.grants import Scope
+from at_mcp.endpoint.messages import MAX_BATCH_MESSAGES, RpcError, claimed_version, id_of
 from at_mcp.quoting import excerpt
 from at_mcp.settings import Format
 from at_mcp.syntax import Json
@@ -32,14 +27,6 @@ from at_mcp.tools.declaration import Tool
 from at_mcp.tools.invocation import FindIdentity, Toolbox
 from at_mcp.tools.results import mcp_result
 from at_mcp.waiting import gather
-
-MAX_MESSAGE_BYTES = 32 * 1024 * 1024
-MAX_BATCH_MESSAGES = 50
-# Parsing more would hold up every account. No commit that a PDS takes has room for as many.
-MAX_VALUES = 1_000_000
-TOO_LARGE = (
-    f"A request may be {MAX_MESSAGE_BYTES // 2**20} MB. Give large pictures by path, not as data."
-)
 
 SERVER_INFO = {"name": "at_mcp", "title": "at-mcp", "version": __version__}
 CAPABILITIES: Json = {"tools": {}}
@@ -82,47 +69,6 @@ class Access:
     format: Format
     tools: str
     find_identity: FindIdentity
-
-
-class RpcError(Exception):
-    def __init__(self, code: int, message: str, data: object = None) -> None:
-        super().__init__(message)
-        self.code = code
-        self.data = data
-
-    def reply(self, request_id: object = None) -> Json:
-        error = {"code": self.code, "message": str(self)}
-        data = {} if self.data is None else {"data": self.data}
-        return {"jsonrpc": "2.0", "id": request_id, "error": error | data}
-
-
-def _refuse(constant: str) -> NoReturn:
-    raise ValueError(constant)
-
-
-_STRICT = json.JSONDecoder(parse_constant=_refuse)
-
-
-def decode(body: bytes) -> Any:
-    if len(body) > MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
-        raise RpcError(jsonrpc.INVALID_REQUEST, f"A request may hold {MAX_VALUES:,} values.")
-    try:
-        return _STRICT.decode(body.decode("utf-8-sig", "surrogatepass"))
-    except (ValueError, RecursionError):
-        raise RpcError(jsonrpc.PARSE_ERROR, "The message is not JSON, or nests too deep.") from None
-
-
-def id_of(message: object) -> str | int | None:
-    found = message.get("id") if isinstance(message, dict) else None
-    return found if type(found) in (str, int) else None
-
-
-def claimed_version(message: object) -> object:
-    """The revision in a message's `_meta`, which only the stateless era puts there."""
-    match message:
-        case {"params": {"_meta": dict(meta)}}:
-            return meta.get(PROTOCOL_VERSION_META_KEY)
-    return None
 
 
 def tool_called(message: object) -> Tool | None:

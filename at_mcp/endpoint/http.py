@@ -19,10 +19,11 @@ from at_mcp.accounts.call import Caller
 from at_mcp.accounts.grants import Grant, GrantFile
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.roster import Roster
-from at_mcp.endpoint import dispatch
+from at_mcp.endpoint import dispatch, messages
 from at_mcp.endpoint.addresses import DID_HEADERS
-from at_mcp.endpoint.dispatch import Access, Dispatcher, RpcError
+from at_mcp.endpoint.dispatch import Access, Dispatcher
 from at_mcp.endpoint.gate import GatedSite, Refusal, header_values
+from at_mcp.endpoint.messages import RpcError
 from at_mcp.errors import SetupError
 from at_mcp.syntax import is_did
 from at_mcp.tools.catalogue import permits
@@ -43,8 +44,8 @@ class McpEndpoint:
             self._app.resource(),
             self._roster.runtime.clock,
             self._grant,
-            dispatch.MAX_MESSAGE_BYTES,
-            dispatch.TOO_LARGE,
+            messages.MAX_MESSAGE_BYTES,
+            messages.TOO_LARGE,
         )
 
     @_app.route("/mcp", methods=["POST"], strict_slashes=False)
@@ -110,11 +111,11 @@ class McpEndpoint:
         request.setHeader("content-type", "application/json")
         message = None
         try:
-            message = dispatch.decode(body)
+            message = messages.decode(body)
             modern = check_revision(request, message)
         except RpcError as error:
             request.setResponseCode(400)
-            return codec.encode(error.reply(dispatch.id_of(message)))
+            return codec.encode(error.reply(messages.id_of(message)))
         _check_scope(grant, message)
         reply = await self._dispatcher.answer_all(message, access, new_caller)
         request.setResponseCode(_status(reply, modern))
@@ -151,7 +152,7 @@ def check_revision(request: Request, message: object) -> bool:
         for value in header_values(request, name)
     ]
     version = dict(pairs).get(inbound.MCP_PROTOCOL_VERSION_HEADER)
-    if dispatch.claimed_version(message) is None and version in (
+    if messages.claimed_version(message) is None and version in (
         None,
         *HANDSHAKE_PROTOCOL_VERSIONS,
     ):

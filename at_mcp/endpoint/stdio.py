@@ -1,8 +1,5 @@
 """MCP over standard input and output: one message a line."""
 
-import json
-import re
-
 from mcp_types import jsonrpc
 from twisted.internet.defer import Deferred, ensureDeferred
 from twisted.internet.interfaces import IHalfCloseableProtocol
@@ -12,23 +9,9 @@ from zope.interface import implementer
 
 from at_mcp import codec
 from at_mcp.accounts.call import Caller
-from at_mcp.endpoint import dispatch
-from at_mcp.endpoint.dispatch import Access, Dispatcher, RpcError
-
-_END_BYTES = 1024
-# Clients write a request's id before its params or after them, beside its other plain members.
-_MEMBER, _ID = (
-    rb'\s*"\w+"\s*:\s*"[^"]*"\s*',
-    rb'\s*"id"\s*:\s*(0|-?[1-9]\d{0,17}|"[ !#-\[\]-~]*")\s*',
-)
-_ID_FIRST = re.compile(rb"\s*\{(?:%b,)*%b[,}]" % (_MEMBER, _ID))
-_ID_LAST = re.compile(rb",%b(?:,%b)*\}\s*\Z" % (_ID, _MEMBER))
-
-
-def _id_in(line: bytes) -> object:
-    """Of a request that cannot be parsed. Refused without it, its client would wait for ever."""
-    found = _ID_FIRST.match(line[:_END_BYTES]) or _ID_LAST.search(line[-_END_BYTES:])
-    return found and json.loads(found[1])
+from at_mcp.endpoint import messages
+from at_mcp.endpoint.dispatch import Access, Dispatcher
+from at_mcp.endpoint.messages import END_BYTES, RpcError, id_in_unparsed
 
 
 @implementer(IHalfCloseableProtocol)
@@ -53,7 +36,9 @@ class StdioFront(Protocol):
             if self._too_long:
                 self._too_long = False
                 self._send(
-                    RpcError(jsonrpc.INVALID_REQUEST, dispatch.TOO_LARGE).reply(_id_in(line))
+                    RpcError(jsonrpc.INVALID_REQUEST, messages.TOO_LARGE).reply(
+                        id_in_unparsed(line)
+                    )
                 )
             elif line and not line.isspace():
                 self._unanswered += 1
@@ -76,10 +61,10 @@ class StdioFront(Protocol):
 
     def _extend(self, data: bytes) -> None:
         self._line += data
-        if len(self._line) > dispatch.MAX_MESSAGE_BYTES:
+        if len(self._line) > messages.MAX_MESSAGE_BYTES:
             self._too_long = True
         if self._too_long:
-            del self._line[_END_BYTES:-_END_BYTES]
+            del self._line[END_BYTES:-END_BYTES]
 
     async def _answer(self, line: bytes) -> None:
         callers = []
@@ -91,10 +76,10 @@ class StdioFront(Protocol):
 
         try:
             reply = await self._dispatcher.answer_all(
-                dispatch.decode(line), self._access, new_caller
+                messages.decode(line), self._access, new_caller
             )
         except RpcError as error:
-            reply = error.reply(_id_in(line))
+            reply = error.reply(id_in_unparsed(line))
         cancelled = callers and all(caller.gone for caller in callers)
         if reply is not None and not cancelled:
             self._send(reply)

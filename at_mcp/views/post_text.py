@@ -1,13 +1,7 @@
 """Posts as a model reads them."""
 
 from at_mcp.syntax import parse_time
-from at_mcp.views.account_text import (
-    account_name,
-    byline_text,
-    field_text,
-    known_text,
-    labels_text,
-)
+from at_mcp.views.account_text import account_name, byline_text, field_text, known_text, labels_text
 from at_mcp.views.content import Authored, Body, Card, Content, Counts, Quote
 from at_mcp.views.moderation import moderation_text
 from at_mcp.views.posts import Answered, Post, PostViewer, Reason

@@ -7,11 +7,7 @@ from attrs import frozen
 from twisted.internet import protocol
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.python.failure import Failure
-from twisted.web.client import (  # type: ignore[attr-defined]
-    HTTP11ClientProtocol,
-    HTTPConnectionPool,
-    ResponseDone,
-)
+from twisted.web.client import HTTP11ClientProtocol, HTTPConnectionPool, ResponseDone  # type: ignore[attr-defined]
 from twisted.web.http import PotentialDataLoss
 from twisted.web.iweb import IAgent, IResponse
 from zope.interface import implementer

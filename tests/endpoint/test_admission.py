@@ -8,7 +8,7 @@ from twisted.internet.endpoints import TCP4ClientEndpoint, connectProtocol
 from twisted.internet.protocol import Protocol
 
 from at_mcp.accounts.grants import GrantFile
-from at_mcp.endpoint.dispatch import MAX_MESSAGE_BYTES
+from at_mcp.endpoint.messages import MAX_MESSAGE_BYTES
 from at_mcp.syntax import format_time
 from at_mcp.tools.catalogue import tool_set
 from support.rig import tool_call

@@ -13,7 +13,7 @@ from twisted.internet.defer import ensureDeferred, gatherResults
 
 from at_mcp.accounts.identity import MAX_CALLS_AT_ONCE
 from at_mcp.accounts.runtime import CALL_SECONDS
-from at_mcp.endpoint.dispatch import MAX_BATCH_MESSAGES, MAX_VALUES
+from at_mcp.endpoint.messages import MAX_BATCH_MESSAGES, MAX_VALUES
 from at_mcp.records import pictures
 from at_mcp.tools.arguments import MAX_CHARACTERS
 from at_mcp.xrpc.bounds import MAX_HEAD_BYTES

@@ -11,8 +11,9 @@ from twisted.web.http_headers import Headers
 
 from at_mcp.accounts.call import Caller
 from at_mcp.codec import encode
-from at_mcp.endpoint.dispatch import Access, Dispatcher, RpcError, decode
+from at_mcp.endpoint.dispatch import Access, Dispatcher
 from at_mcp.endpoint.http import check_revision
+from at_mcp.endpoint.messages import RpcError, decode
 from at_mcp.errors import CallError, Code
 from at_mcp.network import load_network
 from at_mcp.tools.catalogue import all_tools

@@ -10,7 +10,7 @@ from attrs import frozen
 from twisted.internet import reactor
 from twisted.internet.defer import ensureDeferred
 
-from at_mcp.endpoint.dispatch import MAX_BATCH_MESSAGES
+from at_mcp.endpoint.messages import MAX_BATCH_MESSAGES
 from support.proxy import Hold
 from support.rig import tool_call
 

@@ -7,7 +7,8 @@ from mcp_types import CLIENT_CAPABILITIES_META_KEY, PROTOCOL_VERSION_META_KEY, j
 from mcp_types.methods import validate_client_request
 from mcp_types.version import LATEST_HANDSHAKE_VERSION, LATEST_MODERN_VERSION
 
-from at_mcp.endpoint.dispatch import RpcError, _validate
+from at_mcp.endpoint.dispatch import _validate
+from at_mcp.endpoint.messages import RpcError
 
 METHODS = ("initialize", "server/discover", "ping", "logging/setLevel", "tools/list", "tools/call")
 CLIENT = {"capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}

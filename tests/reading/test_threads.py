@@ -1,14 +1,6 @@
 from itertools import pairwise
 
-from support.posts import (
-    every_page,
-    new_uris,
-    post_view,
-    replying,
-    texts,
-    write_chain,
-    write_posts,
-)
+from support.posts import every_page, new_uris, post_view, replying, texts, write_chain, write_posts
 from support.proxy import answer, pass_on
 
 

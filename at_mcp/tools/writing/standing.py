@@ -46,6 +46,19 @@ async def standing_if_known(call: Call, subject: str) -> Standing | None:
         return None
 
 
+async def send_mute(
+    call: Call, method: str, body: dict[str, str], shown: str, flag: str
+) -> bool | None:
+    """
+    Mute or unmute. Returns what the view of `shown` said of `flag` before, if there was one.
+
+    It is sent whatever the view says, since that may lag the last call.
+    """
+    seen = await standing_if_known(call, shown)
+    await call.procedure(method, body)
+    return bool(seen.viewer.get(flag)) if seen else None
+
+
 async def _views(call: Call, subject: str) -> object:
     if subject.startswith("did:"):
         return (await call.query("actor.getProfiles", actors=[subject])).get("profiles")

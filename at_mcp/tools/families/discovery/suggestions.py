@@ -1,20 +1,18 @@
-"""Finding feeds, accounts and topics without knowing what to search for."""
+"""What the service suggests: feeds, accounts, starter packs and trends."""
 
 from typing import Annotated, Literal
 
-from attrs import define, evolve, frozen
+from attrs import define, frozen
 from msgspec import UNSET, UnsetType
 
 from at_mcp.accounts.call import Call
-from at_mcp.errors import Code, Refused, invalid
+from at_mcp.errors import invalid
 from at_mcp.tools.declaration import Tool
-from at_mcp.tools.kinds import BATCH, DEFAULT_PAGE, Actor, FeedUri, PageArguments, about
+from at_mcp.tools.kinds import DEFAULT_PAGE, Actor, PageArguments, about
 from at_mcp.tools.reading.judged import read_judged, whole_judged
-from at_mcp.tools.reading.lookups import AccountPageArguments, Batch, batch_text
-from at_mcp.tools.reading.paging import fetch_page, querying, read_page, views_in, whole_page
+from at_mcp.tools.reading.paging import fetch_page, querying, views_in, whole_page
 from at_mcp.views.accounts import Profile
-from at_mcp.views.answers import children, string
-from at_mcp.views.curation import Feed, StarterPack, checked_feed_of
+from at_mcp.views.curation import Feed, StarterPack
 from at_mcp.views.curation_text import FEEDS, STARTER_PACKS
 from at_mcp.views.listings import ACCOUNTS
 from at_mcp.views.pages import ROOM, Item, Page
@@ -25,7 +23,6 @@ from at_mcp.views.trends import TRENDS, Trend
 _MAX_SHORT_PAGE = 25
 _ShortLimit = Annotated[int, about(minimum=1, maximum=_MAX_SHORT_PAGE)]
 _ASIDE_ROOM = ROOM // 4
-_CHECKED_FEEDS = evolve(FEEDS, summarise=checked_feed_of)
 _SUGGESTED_ACCOUNTS = {
     "explore": "unspecced.getSuggestedUsersForExplore",
     "discover": "unspecced.getSuggestedUsersForDiscover",
@@ -37,39 +34,6 @@ _SUGGESTED_PACKS = {
     "default": "unspecced.getSuggestedStarterPacks",
     "onboarding": "unspecced.getOnboardingSuggestedStarterPacks",
 }
-
-
-@frozen(kw_only=True)
-class FeedInfoArguments:
-    uris: Annotated[list[FeedUri], BATCH]
-
-
-@Tool.read(text=lambda batch, _: batch_text(FEEDS, batch))
-async def get_feed_info(call: Call, arguments: FeedInfoArguments) -> Batch[Feed]:
-    """What custom feeds are and who made them; for one alone, also whether it is online."""
-    uris = list(dict.fromkeys(arguments.uris))
-    if len(uris) == 1:
-        try:
-            answer = await call.query("feed.getFeedGenerator", feed=uris[0])
-            return Batch(
-                count=1, items=[_CHECKED_FEEDS.summary(call.network, answer)], not_found=[]
-            )
-        except Refused as refusal:
-            # This refuses a missing feed and one whose service is gone; the batch tells which.
-            if refusal.code is not Code.upstream_rejected:
-                raise
-    answer = await call.query("feed.getFeedGenerators", feeds=uris)
-    page = whole_page(call, FEEDS, answer, "feeds", room=ROOM - len(" ".join(uris)))
-    known = {string(view, "uri") for view in children(answer, "feeds")}
-    return Batch(**vars(page), not_found=[uri for uri in uris if uri not in known])
-
-
-@Tool.read(text=FEEDS.text)
-async def get_actor_feeds(call: Call, arguments: AccountPageArguments) -> Page[Feed]:
-    """The custom feeds that an account made. For its posts, use get_author_feed."""
-    return await read_page(
-        call, FEEDS, arguments, "feed.getActorFeeds", "feeds", actor=arguments.actor
-    )
 
 
 @frozen(kw_only=True)
