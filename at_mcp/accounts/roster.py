@@ -100,13 +100,14 @@ class Roster(MultiService):
             outdated = []
             for name, identity in self._identities.items():
                 old, new = identity.account, wanted.get(name)
-                if new is not None and new == evolve(old, write_quota=new.write_quota):
+                if new and (new is old or new == evolve(old, write_quota=new.write_quota)):
                     identity.account = new
                 else:
                     outdated.append(identity)
             await gather(map(self._retire, outdated))
-            in_use = {account.credentials for account in accounts}
-            stale = [each.account.credentials for each in outdated]
+            stale = {each.account.credentials for each in outdated}
+            if stale:
+                stale -= {account.credentials for account in accounts}
             for identity in outdated:
                 del self._identities[identity.account.id]
             for account in accounts:
@@ -114,7 +115,7 @@ class Roster(MultiService):
                     self._enrol(account, account.did in disconnected)
             sessions = Sessions(self.runtime.database)
             try:
-                await gather(sessions.forget(each.digest) for each in stale if each not in in_use)
+                await gather(sessions.forget(each.digest) for each in stale)
             except StateUnavailable as problem:
                 # The change is made, so it must not be reported as refused.
                 self._log.warn("Old sessions are still saved. {why}", why=problem.reason)

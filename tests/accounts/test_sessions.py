@@ -59,6 +59,16 @@ async def test_tokens_are_renewed_before_they_expire_so_a_post_costs_one_slot(ri
     assert len(rig.proxy.seen("refreshSession")) == len(rig.proxy.seen("createRecord")) == 1
 
 
+@pytest.mark.parametrize("age", [0, 2 * 3600 - 30])
+async def test_a_reconnect_proves_the_login_with_one_refresh(rig, agent, age):
+    await rig.daemon.roster.disconnect("agent")
+    rig.clock.skip(age)
+
+    await rig.daemon.roster.reconnect("agent")
+
+    assert (len(rig.proxy.seen("refreshSession")), logins(rig)) == (1, 1)
+
+
 async def test_a_dead_refresh_token_is_followed_by_one_clean_login(rig, agent):
     await expire(rig, "access", "refresh")
 
