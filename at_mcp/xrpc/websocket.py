@@ -88,9 +88,10 @@ class _Listener(WebSocketClientProtocol):
         self._upgraded = True
         self._opened()
 
-    def onMessage(self, payload: bytes, isBinary: bool) -> None:
-        if self._cause is None:
-            self._received(payload)
+    def onMessageEnd(self) -> None:
+        # Not `onMessage`: around that, Autobahn makes a Deferred for observers that we lack.
+        if self._cause is None and not self.failedByMe:
+            self._received(b"".join(self.message_data))
 
     def connectionLost(self, reason: Failure = protocol.connectionDone) -> None:
         if self._watch.running:

@@ -9,6 +9,7 @@ from twisted.internet import ssl
 from twisted.internet.threads import deferToThread
 
 from at_mcp.accounts.config import Receiver, load_accounts
+from at_mcp.xrpc.http import MAX_ANSWER_BYTES
 from support.jetstream import Bridge
 from support.timing import until
 from support.webhooks import Recorder, interact, status, status_is, sweep
@@ -249,6 +250,28 @@ async def test_malformed_and_hostile_records_are_skipped_and_counted(rig, listen
     [event] = await receiver.has(1)
     assert (event["uri"], event["raw_text"]) == (odd, "half \ufffd")
     assert stream(rig)["skipped"] == len(frames) + 6 and len(bridge.requests) == 1
+
+
+async def test_a_message_in_fragments_arrives_whole(rig, listener):
+    bridge, receiver = await streaming(rig, listener)
+    await bridge.connected()
+    bridge.clients[0].autoFragmentSize = 7
+
+    sent = [bridge.mention(listener), bridge.mention(listener)]
+
+    await receiver.has(2)
+    assert receiver.uris == sent and stream(rig)["skipped"] == 0
+
+
+async def test_a_message_past_the_limit_ends_the_connection_and_loses_nothing(rig, listener):
+    bridge, receiver = await streaming(rig, listener)
+    await bridge.connected()
+
+    bridge.send_raw(b" " * (MAX_ANSWER_BYTES + 1))
+    sent = bridge.mention(listener)
+
+    await receiver.has(1)
+    assert receiver.uris == [sent] and len(bridge.requests) == 2
 
 
 async def test_over_tls_the_server_must_be_trusted(rig, listener):
