@@ -12,7 +12,7 @@ from at_mcp.settings import Format
 from at_mcp.syntax import Json
 from at_mcp.tools import families
 from at_mcp.tools.declaration import Pictures, Tool
-from at_mcp.tools.schemas import input_schema, output_schema
+from at_mcp.tools.schemas import input_schema, output_schemas
 
 SCOPES: tuple[Scope, ...] = get_args(Scope)
 
@@ -49,14 +49,17 @@ def tool_set(names: str) -> tuple[Tool, ...]:
 
 @lru_cache(maxsize=64)
 def listing(network: Network, scope: Scope, format: Format, names: str) -> list[Json]:
-    return [
-        _entry(tool, network, format)
+    tools = [
+        tool
         for tool in tool_set(names)
         if permits(scope, tool) and network.serves(tool.options.get("needs", ""))
     ]
+    structured = {tool.result for tool in tools if format == "json"} - {Pictures}
+    schemas = output_schemas(structured)
+    return [_entry(tool, network, schemas.get(tool.result)) for tool in tools]
 
 
-def _entry(tool: Tool, network: Network, format: Format) -> Json:
+def _entry(tool: Tool, network: Network, output_schema: Json | None) -> Json:
     annotations = {
         "readOnlyHint": tool.read_only,
         "destructiveHint": tool.destructive,
@@ -72,6 +75,6 @@ def _entry(tool: Tool, network: Network, format: Format) -> Json:
         "inputSchema": input_schema(tool.arguments, network),
         "annotations": annotations,
     }
-    if format == "json" and tool.result is not Pictures:
-        entry["outputSchema"] = output_schema(tool.result)
+    if output_schema is not None:
+        entry["outputSchema"] = output_schema
     return entry

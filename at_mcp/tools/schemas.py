@@ -1,5 +1,6 @@
 """JSON Schemas, plain enough for every host: no references, and no unions in an input."""
 
+from collections.abc import Collection
 from typing import Any
 
 from msgspec import NODEFAULT, UNSET, inspect
@@ -56,9 +57,14 @@ def _input(shape: Shape, network: Network) -> Json:
     return schema
 
 
-def output_schema(result: Any) -> Json:
+def output_schemas(results: Collection[Any]) -> dict[Any, Json]:
+    """All at once, so that the types which they share are inspected once."""
+    shapes = map(shape_of, inspect.multi_type_info(results))
+    return dict(zip(results, map(_result, shapes), strict=True))
+
+
+def _result(shape: Shape) -> Json:
     """It admits a failed call too, since clients check those against it."""
-    shape = shape_of_annotation(result)
     successes = [_output(choice, ()) for choice in shape.choices]
     if len(successes) > 1:
         return {"type": "object", "properties": _BESIDE_ANY_RESULT, "anyOf": [*successes, _ERROR]}

@@ -166,7 +166,7 @@ def start(stage):
 
     relay = [BIN / "at_mcp-connect", "--url", daemon.url, "--did", account.did]
     stdio, connect, baseline = alternate(
-        9,
+        25,
         partial(first_list, [BIN / "at_mcp-stdio"], stage.environment(replay.services, **login)),
         partial(first_list, relay, {"AT_MCP_GRANT": daemon.tokens["json"]}),
         partial(first_list, script("baseline", replay.url, handle)),

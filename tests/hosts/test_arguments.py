@@ -16,7 +16,7 @@ from at_mcp.tools.arguments import Arguments
 from at_mcp.tools.catalogue import all_tools
 from at_mcp.tools.declaration import Pictures
 from at_mcp.tools.kinds import Actor, about
-from at_mcp.tools.schemas import input_schema, output_schema
+from at_mcp.tools.schemas import input_schema, output_schemas
 from support.arbitrary import any_text, near, now
 
 NETWORK = load_network("bluesky")
@@ -143,7 +143,7 @@ def test_a_value_means_the_same_inside_a_string(count, milk, names, hot):
 @cache
 def arguments_and_judge(name):
     tool = all_tools()[name]
-    schema = {} if tool.result is Pictures else output_schema(tool.result)
+    schema = {} if tool.result is Pictures else output_schemas([tool.result])[tool.result]
     return near(input_schema(tool.arguments, NETWORK)), Draft202012Validator(schema)
 
 

@@ -11,7 +11,7 @@ from atproto import models
 from jsonschema import Draft202012Validator
 
 from at_mcp.network import load_network
-from at_mcp.tools.schemas import output_schema
+from at_mcp.tools.schemas import output_schemas
 from at_mcp.views.content import content_of
 from at_mcp.views.listings import FEED_POSTS
 from at_mcp.views.pages import Page
@@ -153,7 +153,7 @@ def test_viewer_state_is_left_out_where_the_service_did_not_say():
 
 
 def test_a_value_of_the_wrong_type_anywhere_costs_no_more_than_that_value():
-    validator = Draft202012Validator(output_schema(Page[Post]))
+    validator = Draft202012Validator(output_schemas([Page[Post]])[Page[Post]])
     essential = [("post",), ("post", "uri"), ("post", "author"), ("post", "author", "did")]
     for number, path in enumerate(paths(RICH_ITEM)):
         junk = [None, 1.5, [[]], {"uri": 3}, True][number % 5]
