@@ -1,16 +1,27 @@
 """Small loopback servers."""
 
+import os
 import socket
+from contextlib import suppress
+from random import Random
 
 from twisted.internet import reactor
 from twisted.protocols.policies import WrappingFactory
 from twisted.web.resource import Resource
 from twisted.web.server import Site
 
+# Below the range from which the system serves connections and `listen(0)`, and shared out among
+# the workers. So nothing takes a port before its server starts, or while it restarts.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = list(range(10_000 + _WORKER, 32_768, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))))
+Random().shuffle(_PORTS)
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    while True:
+        port = _PORTS.pop()
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 class LocalServer(Resource):
