@@ -53,6 +53,16 @@ def is_record_key(text: str) -> bool:
     return _RECORD_KEY.fullmatch(text) is not None
 
 
+def is_at_uri(text: str) -> bool:
+    parts = text.removeprefix("at://").split("/")
+    checks = (is_actor, is_nsid, is_record_key)
+    return (
+        text.startswith("at://")
+        and len(parts) <= len(checks)
+        and all(check(part) for check, part in zip(checks, parts, strict=False))
+    )
+
+
 def is_tid(text: str) -> bool:
     return _TID.fullmatch(text) is not None
 
@@ -93,15 +103,9 @@ class AtUri:
     @classmethod
     def parse(cls, text: str) -> "AtUri":
         """Raises `ValueError` unless `text` is exactly an AT URI."""
-        parts = text.removeprefix("at://").split("/")
-        checks = (is_actor, is_nsid, is_record_key)
-        if (
-            not text.startswith("at://")
-            or len(parts) > len(checks)
-            or not all(check(part) for check, part in zip(checks, parts, strict=False))
-        ):
+        if not is_at_uri(text):
             raise ValueError("not an AT URI")
-        return cls(*parts)
+        return cls(*text.removeprefix("at://").split("/"))
 
     def __str__(self) -> str:
         return "at://" + "/".join(filter(None, (self.authority, self.collection, self.key)))

@@ -11,7 +11,7 @@ from at_mcp.inbound.matching import COLLECTIONS, KINDS, OWN, POST, addressed, su
 from at_mcp.inbound.wire import Frame
 from at_mcp.network import Network
 from at_mcp.store.outbox import Event
-from at_mcp.syntax import AtUri, Json, is_did, is_record_key
+from at_mcp.syntax import AtUri, Json, is_at_uri, is_did, is_record_key
 from at_mcp.views.answers import child, string
 from at_mcp.views.content import content_of, reply_uri
 from at_mcp.views.notifications import notification_of
@@ -67,11 +67,8 @@ class Commit:
         if post and (text is None or len(text.encode()) > network.post_bytes):
             raise Unreadable
         subject = subject_uri(network, self.collection, self.record)
-        if self.collection != POST and subject is not None:
-            try:
-                AtUri.parse(subject)
-            except ValueError:
-                raise Unreadable from None
+        if self.collection != POST and subject is not None and not is_at_uri(subject):
+            raise Unreadable
         uri = str(AtUri(author, commit["collection"], key))
         fields = msgspec.to_builtins(content_of(network, uri, post)) | {
             "source": "inbound",

@@ -8,7 +8,7 @@ from at_mcp.errors import Unreadable
 from at_mcp.inbound.events import REASONS, notification_event
 from at_mcp.network import Network
 from at_mcp.store.outbox import Event, Intake, Outbox
-from at_mcp.syntax import AtUri, Json, parse_time
+from at_mcp.syntax import Json, is_at_uri, parse_time
 
 
 @define
@@ -80,9 +80,8 @@ class Sweep:
 
 def _time_of(item: object) -> float | None:
     match item:
-        case {"uri": str(uri), "indexedAt": str(time)}:
+        case {"uri": str(uri), "indexedAt": str(time)} if is_at_uri(uri):
             try:
-                AtUri.parse(uri)
                 return parse_time(time)
             except (ValueError, OverflowError):
                 pass

@@ -14,7 +14,7 @@ from at_mcp.accounts.call import Call, OutcomeUnknown
 from at_mcp.accounts.repository import Repository
 from at_mcp.errors import Code
 from at_mcp.records.writes import Record, Write, new_record
-from at_mcp.syntax import AtUri, is_did
+from at_mcp.syntax import AtUri, is_at_uri, is_did
 from at_mcp.tools.writing.editing import require_own
 from at_mcp.tools.writing.standing import Standing, standing_if_known
 from at_mcp.waiting import gather
@@ -99,9 +99,6 @@ def _gives_leads(seen: Standing | None) -> bool:
 def subject_of(record: Record) -> str | None:
     """The DID or AT URI that a record is about, if it names one."""
     match record.value.get("subject"):
-        case str(subject) | {"uri": str(subject)}:
-            try:
-                return subject if is_did(subject) else str(AtUri.parse(subject))
-            except ValueError:
-                pass
+        case str(subject) | {"uri": str(subject)} if is_did(subject) or is_at_uri(subject):
+            return subject
     return None
