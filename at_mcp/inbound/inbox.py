@@ -56,8 +56,7 @@ class Inbox(Service):
                 if parcels or deadline.remaining < spare + _TOO_SHORT_TO_WAIT or call.caller.gone:
                     break
                 with suppress(OutOfTime):
-                    pause = max(deadline.remaining - _SWEEP_WHILE_WAITING_SECONDS, spare)
-                    await deadline.bound(arrival, pause)
+                    await deadline.within(_SWEEP_WHILE_WAITING_SECONDS, arrival, spare)
                 deadline.check()
             finally:
                 if arrival in self._waiting:
