@@ -3,6 +3,9 @@
 import json
 import re
 
+# Of an argument that a result gives back in a field, as it was sent.
+MAX_ECHOED = 200
+
 # Characters that end a line, drive a terminal, reorder text or hide it, and halves of
 # surrogate pairs. Joiners and variation selectors stay: emoji and many scripts need them.
 _ACTIVE = (

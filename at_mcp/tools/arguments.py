@@ -11,6 +11,7 @@ from at_mcp.accounts.call import Call
 from at_mcp.codec import SURROGATE
 from at_mcp.errors import CallError, Code
 from at_mcp.network import Network
+from at_mcp.quoting import MAX_ECHOED
 from at_mcp.syntax import Json
 from at_mcp.tools.kinds import Rules
 from at_mcp.tools.references import NotAnActor, Reference, read_reference
@@ -21,7 +22,6 @@ MAX_LIST_ITEMS = 1000
 # Of all a call's strings that are not `long`. Working through more would hold up every account.
 MAX_CHARACTERS = 100_000
 _MAX_REPORTED = 20
-_MAX_ECHOED = 200
 
 
 @frozen
@@ -89,7 +89,7 @@ class Arguments:
                 case inspect.DataclassType(cls=cls):
                     return _Object(cls, self._fields(shape, given, path, code))
         except NotAnActor as problem:
-            handle = str(given)[:_MAX_ECHOED]
+            handle = str(given)[:MAX_ECHOED]
             self._note(path, str(problem), code or Code.handle_not_resolved, handle=handle)
         except ValueError as problem:
             self._note(path, str(problem), code)
@@ -139,9 +139,7 @@ class Arguments:
                 self._note(prefix + each.name, _required(shape), code)
         known = {each.name for each, _ in whole.fields}
         unknown = [prefix + name for name in given if name not in known]
-        self.ignored += [
-            name[:_MAX_ECHOED] for name in unknown[: _MAX_REPORTED - len(self.ignored)]
-        ]
+        self.ignored += [name[:MAX_ECHOED] for name in unknown[: _MAX_REPORTED - len(self.ignored)]]
         return values
 
     def _note(self, path: str, message: str, code: Code | None, **details: object) -> None:

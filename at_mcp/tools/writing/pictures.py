@@ -16,7 +16,7 @@ from twisted.internet.threads import deferToThread
 
 from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code, invalid
-from at_mcp.quoting import excerpt
+from at_mcp.quoting import MAX_ECHOED, excerpt
 from at_mcp.tools.kinds import about
 from at_mcp.xrpc.client import Blob
 
@@ -106,7 +106,7 @@ def _read(media_dir: Path | None, path: str, argument: str) -> bytes:
         # One answer for every cause, so that it tells nothing of files elsewhere.
         reason = f"{argument} is not a readable file in the media directory: {excerpt(path)}."
         raise CallError(
-            Code.media_path_refused, reason, argument=argument, path=path[:200]
+            Code.media_path_refused, reason, argument=argument, path=path[:MAX_ECHOED]
         ) from None
 
 
