@@ -54,13 +54,8 @@ def inbox_event_text(event: InboxEvent) -> Text:
     if event.reason in _REACTIONS:
         subject = identifier(event.subject_post_uri or event.subject_uri or "")
         reason = identifier(event.reason)
-        return join(
-            " ",
-            [
-                label,
-                clipped(say("{} from {} about {}", reason, heading_text(event), subject), room),
-            ],
-        )
+        line = say("{} from {} about {}", reason, heading_text(event), subject)
+        return say("{} {}", label, clipped(line, room))
     return lines(label, clipped(lines(_earlier_text(event), notification_text(event)), room))
 
 
