@@ -1,14 +1,20 @@
-"""From a handle and a password to an account."""
+"""The logins that an operator asks for: a new account's, a check, and another try."""
+
+from collections.abc import Iterable
+from contextlib import suppress
 
 from attrs import evolve
 
+from at_mcp.accounts.call import Call, Caller
 from at_mcp.accounts.config import Account, Credentials
 from at_mcp.accounts.directory import find_service
+from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
-from at_mcp.accounts.session import Session
+from at_mcp.accounts.session import LASTING, Session
+from at_mcp.errors import CallError
 from at_mcp.settings import Settings
 from at_mcp.store.sessions import Sessions
-from at_mcp.waiting import Deadline
+from at_mcp.waiting import Deadline, gather
 
 
 def named_in(settings: Settings) -> dict[str, Credentials]:
@@ -40,3 +46,34 @@ async def enrol(
         await sessions.save(credentials.digest, tokens)
         await sessions.forget(by_email.digest)
     return Account(name, tokens.did, credentials)
+
+
+async def examine(identity: IdentityService, caller: Caller) -> float | None:
+    """Prove the account's login with its PDS. Returns how far our clock is ahead of that one's."""
+
+    async def probe(call: Call) -> float | None:
+        await call.ready()
+        # An access token works for hours after its app password is revoked.
+        session = identity.session
+        host = session.host((await call.deadline.bound(session.proven())).pds)
+        theirs = await call.deadline.bound(call.runtime.xrpc.time_at(host))
+        return None if theirs is None else call.now() - theirs
+
+    try:
+        return await identity.run(caller, probe)
+    except CallError as error:
+        if error.code not in LASTING:
+            raise
+        mend = f"Make a new app password, then run: at-mcp update {identity.name}"
+        raise CallError(error.code, error.reason, advice=mend) from None
+
+
+async def try_again(identities: Iterable[IdentityService]) -> None:
+    """Returns once each that is running but not ready has logged in, or failed to."""
+
+    async def log_in(identity: IdentityService) -> None:
+        identity.session.problem = None
+        with suppress(CallError):
+            await identity.tokens()
+
+    await gather(log_in(each) for each in identities if each.running and not each.ready)

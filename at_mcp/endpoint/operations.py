@@ -5,22 +5,20 @@ The daemon answers these over its socket. With no daemon, a command runs them it
 """
 
 import difflib
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from attrs import asdict, field, frozen
 from twisted.internet.defer import DeferredLock
 from twisted.internet.threads import deferToThread
 
-from at_mcp.accounts.call import Call, Caller
+from at_mcp.accounts.call import Caller
 from at_mcp.accounts.config import Account, Credentials, editing_accounts, load_accounts
-from at_mcp.accounts.enrolment import enrol, named_in
+from at_mcp.accounts.enrolment import enrol, examine, named_in, try_again
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import Runtime
-from at_mcp.accounts.session import LASTING
-from at_mcp.errors import CallError, SetupError
+from at_mcp.errors import SetupError
 from at_mcp.inbound.hub import Inbound
 from at_mcp.quoting import excerpt
 from at_mcp.store.activity import Activity
@@ -79,7 +77,7 @@ class Operations:
         credentials = account.credentials
         # Saving the same credentials changes nothing, yet they have just been shown to work.
         identities = await self.roster.all()
-        await _try_again(each for each in identities if each.account.credentials == credentials)
+        await try_again(each for each in identities if each.account.credentials == credentials)
         return {"did": account.did, "handle": credentials.handle, "service": credentials.service}
 
     @_offered
@@ -96,7 +94,7 @@ class Operations:
         """`apply`, and wait until every connected account has logged in or failed to."""
         await self._seed()
         await self.apply()
-        await _try_again(await self.roster.all())
+        await try_again(await self.roster.all())
         return await self.status()
 
     async def _seed(self) -> None:
@@ -193,23 +191,7 @@ class Operations:
 
     @_offered
     async def examine(self, name: str) -> Json:
-        """Prove the account's login with its PDS, and compare our clock with that one's."""
-
-        async def probe(call: Call) -> Json:
-            await call.ready()
-            # An access token works for hours after its app password is revoked.
-            session = call.identity.session
-            host = session.host((await call.deadline.bound(session.proven())).pds)
-            theirs = await call.deadline.bound(self.runtime.xrpc.time_at(host))
-            return {"clock_ahead": None if theirs is None else call.now() - theirs}
-
-        try:
-            return await (await self._started(name)).run(Caller(OPERATOR), probe)
-        except CallError as error:
-            if error.code not in LASTING:
-                raise
-            mend = f"Make a new app password, then run: at-mcp update {name}"
-            raise CallError(error.code, error.reason, advice=mend) from None
+        return {"clock_ahead": await examine(await self._started(name), Caller(OPERATOR))}
 
     @_offered
     async def activity(self, name: str, limit: int) -> Json:
@@ -236,14 +218,3 @@ class Operations:
         if not (self.live or identity.running or identity.disconnected):
             identity.startService()
         return identity
-
-
-async def _try_again(identities: Iterable[IdentityService]) -> None:
-    """Returns once each that is running but not ready has logged in, or failed to."""
-
-    async def log_in(identity: IdentityService) -> None:
-        identity.session.problem = None
-        with suppress(CallError):
-            await identity.tokens()
-
-    await gather(log_in(each) for each in identities if each.running and not each.ready)
