@@ -48,14 +48,14 @@ class Account:
         """Call any tool. Raises `CallError`. Cancelling this never cancels a started write."""
         if tool not in all_tools():
             raise invalid("tool", f"must be a tool's name, not {excerpt(tool)}")
-        outcome = await self._toolbox.invoke(
-            all_tools()[tool], arguments, self._account.identity, Caller("embedded")
-        )
-        if outcome.error is not None:
-            raise outcome.error
-        result = mcp_result(outcome, "json")
-        content = result["content"]
-        return Result(content[0]["text"], result.get("structuredContent", {}), content)
+        with Caller("embedded").answering() as caller:
+            identity = self._account.identity
+            outcome = await self._toolbox.invoke(all_tools()[tool], arguments, identity, caller)
+            if outcome.error is not None:
+                raise outcome.error
+            result = mcp_result(outcome, "json")
+            content = result["content"]
+            return Result(content[0]["text"], result.get("structuredContent", {}), content)
 
 
 class Accounts(Tree):

@@ -8,6 +8,7 @@ from attrs import frozen
 from twisted.application.service import IService, MultiService
 from twisted.internet.defer import Deferred, ensureDeferred, maybeDeferred
 from twisted.internet.interfaces import IReactorTime
+from twisted.logger import Logger
 
 from at_mcp.accounts.config import Account
 from at_mcp.accounts.roster import Roster
@@ -26,7 +27,13 @@ from at_mcp.xrpc.tls import Trust
 
 
 class Tree(MultiService):
-    """Stops its children one at a time, last first, so each outlives those that use it."""
+    """
+    A service that stops its children one at a time, last first, so each outlives its users.
+
+    One that fails to stop is logged, and the rest stop all the same.
+    """
+
+    _log = Logger()
 
     def __init__(self) -> None:
         super().__init__()
@@ -37,10 +44,11 @@ class Tree(MultiService):
 
     async def _stop(self) -> None:
         self.running = False
-        for child in reversed(list(self)):
-            await maybeDeferred(child.stopService)
-        for action in self.when_stopped:
-            action()
+        for stop in [*(child.stopService for child in reversed(list(self))), *self.when_stopped]:
+            try:
+                await maybeDeferred(stop)
+            except Exception:
+                self._log.failure("A service failed as it stopped.")
 
 
 @frozen

@@ -8,6 +8,7 @@ from attrs import define, field
 from twisted.internet.defer import Deferred, DeferredList, DeferredLock, ensureDeferred, succeed
 from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import LoopingCall, deferLater
+from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from at_mcp.errors import CallError, Code
@@ -138,8 +139,11 @@ class Backoff:
     """
     Repeats `attempt` until it returns None, pausing twice as long each time.
 
-    An attempt that failed returns the least number of seconds to pause, which may be 0.
+    An attempt that failed returns the least number of seconds to pause, which may be 0. One that
+    raises is logged and repeated too; `fault` says so, naming the `work`, until one does not.
     """
+
+    _log = Logger()
 
     def __init__(
         self,
@@ -147,8 +151,11 @@ class Backoff:
         attempt: Callable[[], Awaitable[float | None]],
         shortest: float = 1,
         longest: float = 60,
+        work: str = "Background work",
     ) -> None:
+        self.fault: str | None = None
         self._clock = clock
+        self._work = work
         self._attempt = attempt
         self._shortest = self._pause = shortest
         self._longest = longest
@@ -177,7 +184,11 @@ class Backoff:
         return self._ended
 
     async def _once(self, loop: LoopingCall) -> None:
-        least = await self._attempt()
+        try:
+            least, self.fault = await self._attempt(), None
+        except Exception:
+            self._log.failure("{work} failed unexpectedly.", work=self._work)
+            least, self.fault = 0, f"{self._work} failed unexpectedly; the log has the cause."
         if least is not None:
             loop.interval, self._pause = (
                 max(least, self._pause),

@@ -1,8 +1,8 @@
 """One call's use of an account. Whatever it waits for, it waits within one deadline."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import TYPE_CHECKING, Any, Self
 
 from attrs import define, evolve, field
 from twisted.internet.defer import Deferred
@@ -26,12 +26,36 @@ _PREFERENCE_METHODS = ("actor.getPreferences", "actor.putPreferences")
 
 @define(eq=False)
 class Caller:
-    """Who asked: a grant's id, or a word such as `operator`. `gone` once they stop listening."""
+    """
+    Who asked for one call: a grant's id, or a word such as `operator`.
+
+    `gone` is set once they stop listening. `answered` is the front's word on whether they got the
+    call's result: True once it has left this process for them, False if it never will.
+    """
 
     name: str
     gone: bool = False
-    # For one of a batch: fires when the answer to the whole is ready to go.
-    batch: Deferred[None] | None = None
+    answered: Deferred[bool] = field(
+        factory=lambda: Deferred(lambda answered: answered.callback(False)), init=False
+    )
+
+    def settle(self, answered: bool) -> None:
+        """The first word stands."""
+        if not self.answered.called:
+            self.answered.callback(answered and not self.gone)
+
+    def leave(self) -> None:
+        self.gone = True
+        self.settle(False)
+
+    @contextmanager
+    def answering(self) -> Iterator[Self]:
+        """For a front in this process, whose answer is to return."""
+        try:
+            yield self
+            self.settle(True)
+        finally:
+            self.settle(False)
 
 
 class OutcomeUnknown(CallError):

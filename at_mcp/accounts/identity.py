@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 
 from twisted.application.service import MultiService
 from twisted.internet.defer import Deferred, DeferredList, DeferredLock, ensureDeferred, fail
-from twisted.internet.task import deferLater
 from twisted.logger import Logger
 
 from at_mcp.accounts.call import Call, Caller
@@ -23,6 +22,8 @@ from at_mcp.waiting import Backoff, Deadline
 T = TypeVar("T")
 MAX_CALLS_AT_ONCE = 1000
 _LONGEST_LOGIN_PAUSE = 300
+# How long a stop waits for a caller to take its answer.
+_LAST_ANSWER_SECONDS = 2
 _ADMITS_CHANGE = (Code.write_outcome_unknown, Code.partially_written)
 
 
@@ -44,8 +45,12 @@ class IdentityService(MultiService):
         self.twins = Twins()
         self.keys = KeyMaker(runtime.random)
         self._calls: dict[Call, Deferred[None]] = {}
+        self._answering: set[Caller] = set()
         self._owns_account = False
-        self._logging_in = Backoff(runtime.clock, self._log_in, longest=_LONGEST_LOGIN_PAUSE)
+        self._lock_problem: CallError | None = None
+        self._logging_in = Backoff(
+            runtime.clock, self._log_in, longest=_LONGEST_LOGIN_PAUSE, work=f"{self.name}'s login"
+        )
 
     @property
     def allowance(self) -> Allowance:
@@ -65,18 +70,19 @@ class IdentityService(MultiService):
             return CallError(Code.account_disconnected, "The operator disconnected this account.")
         if not self.running:
             return CallError(Code.account_runtime_unavailable, "The account is not running.")
-        if not self._owns_account:
-            reason = "Another at-mcp process, a daemon or at_mcp-stdio, is running this account."
-            advice = "Stop that one, or connect through the daemon with at_mcp-connect."
-            return CallError(Code.account_runtime_unavailable, reason, advice=advice)
+        if self._lock_problem is not None:
+            return self._lock_problem
+        if (fault := self._logging_in.fault) and not self.ready:
+            return CallError(Code.failed, fault)
         return self.session.problem
 
     async def tokens(self) -> Tokens:
         if self.running and not self._owns_account:
-            self._owns_account = self.runtime.locks.acquire(self.did)
+            self._lock_problem = self._take_lock()
+            self._owns_account = self._lock_problem is None
         if not self._owns_account:
             assert self.problem is not None
-            raise self.problem
+            raise self.problem.with_traceback(None)
         return await self.session.current()
 
     def run(
@@ -111,6 +117,8 @@ class IdentityService(MultiService):
         for call in list(self._calls):
             if not call.writing:
                 call.deadline.abort()
+        for caller in list(self._answering):
+            caller.answered.addTimeout(_LAST_ANSWER_SECONDS, self.runtime.clock)
         await DeferredList([*stopping, *self._calls.values()])
         logged_in = self._logging_in.stop()
         self.session.close()
@@ -118,6 +126,18 @@ class IdentityService(MultiService):
         if self._owns_account:
             self._owns_account = False
             self.runtime.locks.release(self.did)
+
+    def _take_lock(self) -> CallError | None:
+        """Why this process may not run the account, if it may not."""
+        try:
+            if self.runtime.locks.acquire(self.did):
+                return None
+            reason = "Another at-mcp process, a daemon or at_mcp-stdio, is running this account."
+            advice = "Stop that one, or connect through the daemon with at_mcp-connect."
+        except OSError as error:
+            reason = f"accounts.lock in the state directory cannot be used: {error.strerror}."
+            advice = "Tell the operator. It is tried again by itself."
+        return CallError(Code.account_runtime_unavailable, reason, advice=advice)
 
     async def _log_in(self) -> float | None:
         try:
@@ -139,19 +159,24 @@ class IdentityService(MultiService):
                 result.errback(self._explain(call, error))
                 return
             result.callback(value)
-            if call.on_answer:
-                if call.caller.batch is not None:
-                    await call.caller.batch
-                # The reactor polls between two timers, and that writes the answer out.
-                await deferLater(self.runtime.clock, 0)
-                await deferLater(self.runtime.clock, 0)
-                if not call.caller.gone:
-                    for action in call.on_answer:
-                        await action()
+            if call.on_answer and await self._answered(call.caller):
+                for action in call.on_answer:
+                    await action()
         except CallError as problem:
             self._log.warn("{name}, after a call: {problem}", name=self.name, problem=problem)
+        except Exception:
+            self._log.failure("{name} failed unexpectedly after a call.", name=self.name)
         finally:
             self._calls.pop(call).callback(None)
+
+    async def _answered(self, caller: Caller) -> bool:
+        if not self.running:
+            caller.answered.addTimeout(_LAST_ANSWER_SECONDS, self.runtime.clock)
+        self._answering.add(caller)
+        try:
+            return await caller.answered
+        finally:
+            self._answering.discard(caller)
 
     def _explain(self, call: Call, error: Exception) -> CallError:
         if not isinstance(error, CallError):

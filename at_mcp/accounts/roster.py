@@ -161,6 +161,9 @@ class Roster(MultiService):
         identity.setServiceParent(self)
 
     async def _retire(self, identity: IdentityService) -> None:
-        await identity.stopService()
+        try:
+            await identity.stopService()
+        except Exception:
+            self._log.failure("{name} failed as it stopped.", name=identity.name)
         if identity.parent is not None:
             identity.disownServiceParent()

@@ -12,7 +12,6 @@ from mcp_types.version import (
     LATEST_HANDSHAKE_VERSION,
     MODERN_PROTOCOL_VERSIONS,
 )
-from twisted.internet.defer import Deferred
 from twisted.logger import Logger
 
 from at_mcp import __version__
@@ -87,19 +86,17 @@ class Dispatcher:
     async def answer_all(
         self, body: object, access: Access, new_caller: Callable[[object], Caller]
     ) -> Json | list[Json] | None:
-        """The reply to a message or a batch of them; None if none is due."""
+        """
+        The reply to a message or a batch of them; None if none is due.
+
+        The front must settle each caller that it makes, once it has written the reply or failed to.
+        """
         if not isinstance(body, list):
             return await self._answer(body, access, new_caller(body))
         if not 1 <= len(body) <= MAX_BATCH_MESSAGES or any(map(claimed_version, body)):
             problem = f"A batch holds 1 to {MAX_BATCH_MESSAGES} messages of a handshake revision."
             return RpcError(jsonrpc.INVALID_REQUEST, problem).reply()
-        callers = [new_caller(each) for each in body]
-        ready: list[Deferred[None]] = [Deferred() for _ in callers]
-        for caller, signal in zip(callers, ready, strict=True):
-            caller.batch = signal
-        replies = await gather(map(self._answer, body, repeat(access), callers))
-        for signal in ready:
-            signal.callback(None)
+        replies = await gather(map(self._answer, body, repeat(access), map(new_caller, body)))
         return [reply for reply in replies if reply is not None] or None
 
     async def _answer(self, message: object, access: Access, caller: Caller) -> Json | None:
@@ -111,14 +108,8 @@ class Dispatcher:
                     return None
                 case {"jsonrpc": "2.0", "method": str(method), **rest} if request_id is not None:
                     params, version = rest.get("params"), claimed_version(message)
-                    twins = self._in_flight.setdefault((access.name, request_id), [])
-                    twins.append(caller)
-                    try:
-                        result = await self._request(method, params, version, access, caller)
-                    finally:
-                        twins.remove(caller)
-                        if not twins:
-                            del self._in_flight[access.name, request_id]
+                    self._make_cancellable((access.name, request_id), caller)
+                    result = await self._request(method, params, version, access, caller)
                     return {"jsonrpc": "2.0", "id": request_id, "result": result}
                 case {"jsonrpc": "2.0", **rest} if "method" not in rest and (
                     "result" in rest or "error" in rest
@@ -129,14 +120,27 @@ class Dispatcher:
             return error.reply(request_id)
         except Exception:
             self._log.failure("A request failed unexpectedly.")
+            caller.settle(False)
             problem = "The server failed. If this was a write, it may have happened."
             return RpcError(jsonrpc.INTERNAL_ERROR, problem).reply(request_id)
+
+    def _make_cancellable(self, request: tuple[str, object], caller: Caller) -> None:
+        """Until its answer has left: a client ignores the answer to what it has cancelled."""
+        self._in_flight.setdefault(request, []).append(caller)
+
+        def forget(answered: bool) -> bool:
+            self._in_flight[request].remove(caller)
+            if not self._in_flight[request]:
+                del self._in_flight[request]
+            return answered
+
+        caller.answered.addCallback(forget)
 
     def _notified(self, method: str, params: object, access: Access) -> None:
         match method, params:
             case "notifications/cancelled", {"requestId": str(request_id) | int(request_id)}:
-                for caller in self._in_flight.get((access.name, request_id), ()):
-                    caller.gone = True
+                for caller in list(self._in_flight.get((access.name, request_id), ())):
+                    caller.leave()
 
     async def _request(
         self, method: str, params: Any, version: object, access: Access, caller: Caller

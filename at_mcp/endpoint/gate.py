@@ -7,12 +7,14 @@ from io import BytesIO
 from typing import Any
 from weakref import WeakSet
 
+from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IDelayedCall
 from twisted.web.http import HTTPChannel
 from twisted.web.resource import IResource
 from twisted.web.server import Request, Site
 
 from at_mcp.endpoint.addresses import INTERFACE
+from at_mcp.endpoint.flushing import Flusher
 from at_mcp.quoting import json_line
 
 REQUEST_SECONDS = 30
@@ -58,7 +60,7 @@ def _check_local(request: Request) -> None:
             raise Refusal(403, "origin_not_allowed", "Web pages may not call this server.")
 
 
-class _GatedRequest(Request):
+class GatedRequest(Request):
     channel: Any
     _refused = False
     _received = 0
@@ -96,6 +98,18 @@ class _GatedRequest(Request):
     def connectionLost(self, reason: Any) -> None:
         self._stop_timer()
         super().connectionLost(reason)
+
+    def send(self, body: bytes) -> Deferred[bool]:
+        """Write the whole response. Fires with whether it left this process."""
+        self.setHeader("content-length", str(len(body)))
+        transport = self.channel.transport
+        # The channel's own timer rests until the request is finished.
+        self._after(_IDLE_SECONDS, transport.abortConnection)
+        return Flusher(transport, self.channel).flush(lambda: self.write(body))
+
+    def finish(self) -> None:
+        self._stop_timer()
+        super().finish()
 
     def _give_up(self) -> None:
         self._refuse(
@@ -139,7 +153,7 @@ class GatedSite(Site):
     ) -> None:
         super().__init__(
             resource,
-            _GatedRequest,
+            GatedRequest,
             timeout=_IDLE_SECONDS,
             reactor=clock,
             parsePOSTFormSubmission=False,

@@ -22,7 +22,7 @@ from at_mcp.accounts.roster import Roster
 from at_mcp.endpoint import dispatch, messages
 from at_mcp.endpoint.addresses import DID_HEADERS
 from at_mcp.endpoint.dispatch import Access, Dispatcher
-from at_mcp.endpoint.gate import GatedSite, Refusal, header_values
+from at_mcp.endpoint.gate import GatedRequest, GatedSite, Refusal, header_values
 from at_mcp.endpoint.messages import RpcError
 from at_mcp.errors import SetupError
 from at_mcp.syntax import is_did
@@ -49,16 +49,25 @@ class McpEndpoint:
         )
 
     @_app.route("/mcp", methods=["POST"], strict_slashes=False)
-    def _post(self, request: Request) -> Deferred[bytes]:
+    def _post(self, request: GatedRequest) -> Deferred[None]:
         callers: list[Caller] = []
 
         def hung_up(_: object) -> None:
             for caller in callers:
-                caller.gone = True
+                caller.leave()
+
+        async def respond() -> None:
+            sent = False
+            try:
+                body = await self._serve(request, callers)
+                sent = request.channel is not None and await request.send(body)
+            finally:
+                for caller in callers:
+                    caller.settle(sent)
 
         # Klein cancels what a route returns when its client leaves. The work must go on.
-        response: Deferred[bytes] = Deferred(hung_up)
-        ensureDeferred(self._serve(request, callers)).addBoth(
+        response: Deferred[None] = Deferred(hung_up)
+        ensureDeferred(respond()).addBoth(
             lambda outcome: None if response.called else response.callback(outcome)
         )
         return response
@@ -119,9 +128,7 @@ class McpEndpoint:
         _check_scope(grant, message)
         reply = await self._dispatcher.answer_all(message, access, new_caller)
         request.setResponseCode(_status(reply, modern))
-        answer = b"" if reply is None else codec.encode(reply)
-        request.setHeader("content-length", str(len(answer)))
-        return answer
+        return b"" if reply is None else codec.encode(reply)
 
 
 def _confirm(request: Request, did: str) -> None:

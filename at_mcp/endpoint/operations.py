@@ -55,6 +55,9 @@ class Operations:
     def runtime(self) -> Runtime:
         return self.roster.runtime
 
+    def new_caller(self) -> Caller:
+        return Caller(OPERATOR)
+
     async def ask(self, operation: str, /, **arguments: Any) -> Json:
         if operation not in _OFFERED:
             raise SetupError("The daemon is of another version than this command. Restart it.")
@@ -176,7 +179,13 @@ class Operations:
         return await self.status()
 
     @_offered
-    async def call(self, name: str, tool: str, arguments: object) -> Json:
+    async def call(
+        self, name: str, tool: str, arguments: object, caller: Caller | None = None
+    ) -> Json:
+        """Whoever gives a `caller` settles it. Otherwise, to return is to answer."""
+        if caller is None:
+            with self.new_caller().answering() as caller:
+                return await self.call(name, tool, arguments, caller)
         if tool not in all_tools():
             [nearest] = difflib.get_close_matches(tool, all_tools(), n=1, cutoff=0)
             raise SetupError(f"No tool is named {excerpt(tool)}. Did you mean {nearest}?")
@@ -185,13 +194,12 @@ class Operations:
         async def find_identity() -> IdentityService:
             return identity
 
-        caller = Caller(OPERATOR)
         outcome = await self.toolbox.invoke(all_tools()[tool], arguments, find_identity, caller)
         return mcp_result(outcome, "json")
 
     @_offered
     async def examine(self, name: str) -> Json:
-        return {"clock_ahead": await examine(await self._started(name), Caller(OPERATOR))}
+        return {"clock_ahead": await examine(await self._started(name), self.new_caller())}
 
     @_offered
     async def activity(self, name: str, limit: int) -> Json:

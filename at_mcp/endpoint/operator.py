@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from twisted.application.service import Service
-from twisted.internet.defer import CancelledError, Deferred, ensureDeferred
+from twisted.internet.defer import Deferred, ensureDeferred
 from twisted.internet.endpoints import UNIXClientEndpoint, connectProtocol
 from twisted.internet.interfaces import IListeningPort
 from twisted.internet.protocol import Factory, connectionDone
@@ -13,11 +13,13 @@ from twisted.logger import Logger
 from twisted.protocols.basic import LineOnlyReceiver
 from twisted.python.failure import Failure
 
+from at_mcp.endpoint.flushing import Flusher
 from at_mcp.errors import CallError, Code, SetupError
 from at_mcp.quoting import quote
 from at_mcp.syntax import Json
 
 if TYPE_CHECKING:
+    from at_mcp.accounts.call import Caller
     from at_mcp.endpoint.operations import Operations
 
 
@@ -73,29 +75,30 @@ class OperatorSocket(Service):
         return line
 
     async def _answer(self, line: _OneLine, request: Json) -> None:
-        reply: Json
+        caller = self._operations.new_caller()
+        line.lost.addCallback(lambda _: caller.leave())
+        reply = await self._reply(request, caller)
+        sent = await Flusher(line.transport).flush(lambda: line.send(reply))
+        caller.settle(sent and "result" in reply)
+        line.transport.loseConnection()  # type: ignore[union-attr]
+
+    async def _reply(self, request: Json, caller: "Caller") -> Json:
         try:
             if request["network"] != (ours := self._operations.runtime.network.name):
                 raise SetupError(
                     f"The daemon on this state serves the network {quote(ours)}. "
                     "Give this command the same AT_MCP_NETWORK or AT_MCP_ENV_FILE."
                 )
-            asking = ensureDeferred(self._operations.ask(request["ask"], **request["arguments"]))
-            if request["ask"] == "call":
-                # A call must learn that its receipt went unread. All else just runs to its end.
-                line.lost.addCallback(lambda _: asking.cancel())
-            reply = {"result": await asking}
-        except CancelledError:
-            return
+            # A call must learn whether its receipt was read. All else just runs to its end.
+            given = request["arguments"] | ({"caller": caller} if request["ask"] == "call" else {})
+            return {"result": await self._operations.ask(request["ask"], **given)}
         except SetupError as error:
-            reply = {"problem": str(error)}
+            return {"problem": str(error)}
         except CallError as error:
-            reply = {"code": error.code.name, "problem": error.reason, "advice": error.advice}
+            return {"code": error.code.name, "problem": error.reason, "advice": error.advice}
         except Exception:
             self._log.failure("An operator's request failed unexpectedly.")
-            reply = {"problem": "The daemon failed unexpectedly; its log says why."}
-        line.send(reply)
-        line.transport.loseConnection()  # type: ignore[union-attr]
+            return {"problem": "The daemon failed unexpectedly; its log says why."}
 
 
 async def ask_daemon(reactor: Any, path: Path, network: str, ask: str, arguments: Json) -> Json:

@@ -11,6 +11,7 @@ from at_mcp import codec
 from at_mcp.accounts.call import Caller
 from at_mcp.endpoint import messages
 from at_mcp.endpoint.dispatch import Access, Dispatcher
+from at_mcp.endpoint.flushing import Flusher
 from at_mcp.endpoint.messages import END_BYTES, RpcError, id_in_unparsed
 
 
@@ -27,6 +28,9 @@ class StdioFront(Protocol):
         self._callers: set[Caller] = set()
         self._unanswered = 0
         self._reading = True
+
+    def connectionMade(self) -> None:
+        self._flusher = Flusher(self.transport)
 
     def dataReceived(self, data: bytes) -> None:
         *endings, start = data.split(b"\n")
@@ -54,8 +58,8 @@ class StdioFront(Protocol):
         self.connectionLost()
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
-        for caller in self._callers:
-            caller.gone = True
+        for caller in list(self._callers):
+            caller.leave()
         if not self.ended.called:
             self.ended.callback(None)
 
@@ -74,22 +78,28 @@ class StdioFront(Protocol):
             self._callers.add(caller)
             return caller
 
+        sent = False
         try:
-            reply = await self._dispatcher.answer_all(
-                messages.decode(line), self._access, new_caller
-            )
-        except RpcError as error:
-            reply = error.reply(id_in_unparsed(line))
-        cancelled = callers and all(caller.gone for caller in callers)
-        if reply is not None and not cancelled:
-            self._send(reply)
-        self._callers.difference_update(callers)
-        self._unanswered -= 1
-        self._close_if_done()
+            try:
+                reply = await self._dispatcher.answer_all(
+                    messages.decode(line), self._access, new_caller
+                )
+            except RpcError as error:
+                reply = error.reply(id_in_unparsed(line))
+            cancelled = callers and all(caller.gone for caller in callers)
+            if reply is not None and not cancelled:
+                sent = await self._send(reply)
+        finally:
+            for caller in callers:
+                caller.settle(sent)
+            self._callers.difference_update(callers)
+            self._unanswered -= 1
+            self._close_if_done()
 
-    def _send(self, reply: object) -> None:
-        assert self.transport is not None
-        self.transport.write(codec.encode(reply) + b"\n")
+    def _send(self, reply: object) -> Deferred[bool]:
+        transport, line = self.transport, codec.encode(reply) + b"\n"
+        assert transport is not None
+        return self._flusher.flush(lambda: transport.write(line))
 
     def _close_if_done(self) -> None:
         if not self._reading and not self._unanswered:

@@ -12,6 +12,7 @@ from attrs import frozen
 from twisted.application.service import Service
 from twisted.internet.defer import Deferred, fail
 from twisted.internet.interfaces import IReactorFromThreads
+from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from at_mcp.errors import CallError, Code, SetupError
@@ -91,6 +92,7 @@ class Store(Service):
     """Owns a state directory while it runs: its lock, its database and the writer thread."""
 
     name = "store"
+    _log = Logger()
 
     def __init__(
         self, reactor: IReactorFromThreads, directory: Path, network: str, program: str
@@ -148,10 +150,17 @@ class Store(Service):
                 queued.append(self._queue.get())
             closing = queued[-1] is None
             jobs = [job for job in queued if job is not None]
-            outcomes = commit_together(sql, [work for work, _ in jobs])
+            try:
+                outcomes = commit_together(sql, [work for work, _ in jobs])
+            except Exception:
+                # Were this thread to die, all who use the state would wait for ever.
+                self._reactor.callFromThread(self._log.failure, "The store failed.", Failure())
+                outcomes = [Failure(StateUnavailable("it failed unexpectedly")) for _ in jobs]
             self._reactor.callFromThread(_fire, [done for _, done in jobs], outcomes)
-        sql.close()
-        self._reactor.callFromThread(self._closed.callback, None)
+        try:
+            sql.close()
+        finally:
+            self._reactor.callFromThread(self._closed.callback, None)
 
 
 def _fire(waiting: list[Deferred[Any]], outcomes: list[Any]) -> None:

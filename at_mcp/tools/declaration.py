@@ -48,6 +48,8 @@ class Options(TypedDict, total=False):
     always_structured: bool
     # Answers without a session, and for a disconnected account.
     local: bool
+    # Needs a running account, but starts without waiting for a session.
+    offline: bool
     # A method or record type. Where the network lacks it, the tool is unlisted and refused.
     needs: str
     # The code of that refusal, instead of `not_served`.

@@ -32,8 +32,6 @@ class Outcome:
     result: Any = None
     error: CallError | None = None
     seconds: float = 0
-    # Whether the caller was told, before this was known, that the call ran out of time.
-    overdue: bool = False
 
 
 @frozen
@@ -53,10 +51,10 @@ class Toolbox:
         """
         clock = self.runtime.clock
         outcome = Outcome(tool, caller, Arguments(self.runtime.network))
-        answer: Deferred[Outcome] = Deferred(lambda _: setattr(caller, "gone", True))
+        answer: Deferred[Outcome] = Deferred(lambda _: caller.leave())
 
         def give_up() -> None:
-            outcome.overdue = True
+            caller.settle(False)
             answer.callback(evolve(outcome, error=_overdue(tool)))
 
         def begin_grace() -> None:
@@ -102,13 +100,10 @@ async def _handle(call: Call, outcome: Outcome) -> Any:
     async with AsyncExitStack() as held:
         if not tool.read_only and not tool.options.get("prepares"):
             await held.enter_async_context(call.turn())
-        if not tool.options.get("local"):
+        if not (tool.options.get("local") or tool.options.get("offline")):
             await call.ready()
         outcome.arguments = await outcome.given.resolve(call)
-        result = await tool.handler(call, outcome.arguments)
-    if outcome.overdue:
-        call.on_answer.clear()
-    return result
+        return await tool.handler(call, outcome.arguments)
 
 
 def _overdue(tool: Tool) -> CallError:

@@ -3,62 +3,24 @@
 import ast
 import json
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from mcp import StdioServerParameters
 from twisted.internet import reactor
-from twisted.internet.threads import deferToThread
 from twisted.web.server import NOT_DONE_YET
 
 from at_mcp import connect
 from at_mcp.endpoint.messages import MAX_MESSAGE_BYTES
 from support.client import McpClient
-from support.processes import BIN, environment_of, run
+from support.processes import BIN, Conversation, as_person, environment_of, run
 from support.proxy import Hold
 from support.rig import tool_call
 from support.timing import until
 from support.web import LocalServer
 
 LIST = {"jsonrpc": "2.0", "id": "list", "method": "tools/list"}
-
-
-class Conversation:
-    def __init__(self, rig, *command, **environment):
-        self.process = subprocess.Popen(
-            [BIN / command[0], *command[1:]],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=environment_of(rig, **environment),
-        )
-        rig.cleanup.callback(self.process.kill)
-
-    def send(self, message):
-        self.process.stdin.write(json.dumps(message).encode() + b"\n")
-        self.process.stdin.flush()
-
-    async def receive(self):
-        return json.loads(await deferToThread(self.process.stdout.readline))
-
-    async def ask(self, message):
-        self.send(message)
-        return await self.receive()
-
-    async def end(self):
-        """Close its input; return whatever else it wrote."""
-        rest, _ = await deferToThread(self.process.communicate, timeout=30)
-        assert self.process.returncode == 0
-        return rest
-
-
-def as_person(rig, person, password=None):
-    return {
-        "AT_MCP_HANDLE": person.handle,
-        "AT_MCP_APP_PASSWORD": password or person.app_password,
-        "AT_MCP_SERVICE": rig.proxy.url,
-    }
 
 
 def cancellation(request_id):

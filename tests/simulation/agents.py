@@ -71,12 +71,13 @@ class Agent:
                 return identity
 
             given = all_tools()[tool], arguments
-            return structured(await process.toolbox.invoke(*given, find, caller))
+            with caller.answering():
+                return structured(await process.toolbox.invoke(*given, find, caller))
 
         def hang_up():
             if not answer.called:
                 world.note("hang-up", self._name, call.number)
-                caller.gone = True
+                caller.leave()
                 answer.cancel()
 
         world.note("call", self._name, call.number, tool, arguments)

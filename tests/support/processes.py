@@ -96,3 +96,39 @@ async def start_daemon(rig, command=("twistd", "-n", "--pidfile=", "at-mcp"), **
     await until(lambda: process.poll() is not None or listening(rig.environment["AT_MCP_PORT"]), 90)
     assert process.poll() is None, daemon.log
     return daemon
+
+
+class Conversation:
+    def __init__(self, rig, *command, **environment):
+        self.process = subprocess.Popen(
+            [BIN / command[0], *command[1:]],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=environment_of(rig, **environment),
+        )
+        rig.cleanup.callback(self.process.kill)
+
+    def send(self, message):
+        self.process.stdin.write(json.dumps(message).encode() + b"\n")
+        self.process.stdin.flush()
+
+    async def receive(self):
+        return json.loads(await deferToThread(self.process.stdout.readline))
+
+    async def ask(self, message):
+        self.send(message)
+        return await self.receive()
+
+    async def end(self):
+        """Close its input; return whatever else it wrote."""
+        rest, _ = await deferToThread(self.process.communicate, timeout=30)
+        assert self.process.returncode == 0
+        return rest
+
+
+def as_person(rig, person, password=None):
+    return {
+        "AT_MCP_HANDLE": person.handle,
+        "AT_MCP_APP_PASSWORD": password or person.app_password,
+        "AT_MCP_SERVICE": rig.proxy.url,
+    }
