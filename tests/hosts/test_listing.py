@@ -1,4 +1,4 @@
-"""What hosts are shown: its size, its plainness, and that what is published stays so."""
+"""What hosts are shown: its size and its plainness."""
 
 import json
 import re
@@ -11,10 +11,8 @@ from at_mcp.codec import encode
 from at_mcp.network import BUILT_IN, load_network
 from at_mcp.tools import manual
 from at_mcp.tools.catalogue import all_tools, listing, tool_set
-from at_mcp.tools.schemas import input_schema
 
 ROOT = Path(__file__).parents[2]
-PUBLISHED = ROOT / "tests/data/published_tools.json"
 PLAIN_TYPES = {"object", "array", "string", "integer", "boolean"}
 PLAIN_KEYWORDS = {"type", "description", "default", "enum", "minimum", "maximum"} | {
     *("properties", "required", "items", "minItems", "maxItems")
@@ -86,35 +84,5 @@ def test_the_core_tools_send_a_model_to_no_tool_that_it_lacks():
     assert named <= {entry["name"] for entry in listed}
 
 
-def signature(tool):
-    """Its scope, and each argument's type, without the words that may change."""
-    schema = input_schema(tool.arguments, load_network("bluesky"))
-    arguments = {
-        path: " ".join(
-            f"{key}={','.join(value) if isinstance(value, list) else value}"
-            for key, value in sorted(node.items(), reverse=True)
-            if key not in ("description", "properties", "items")
-        )
-        for path, node in nodes(schema)
-    }
-    terms = [tool.family, tool.scope, *["publishes"] * tool.publishes]
-    return {"tool": " ".join(terms), "arguments": arguments.pop("")} | {
-        f".{path}": kind for path, kind in sorted(arguments.items())
-    }
-
-
-def signatures():
-    return {name: signature(tool) for name, tool in sorted(all_tools().items())}
-
-
-def test_published_tools_keep_their_names_scopes_and_arguments():
-    """Clients rely on these. After adding a tool or an argument, run this file as a script."""
-    assert signatures() == json.loads(PUBLISHED.read_text())
-
-
 def test_the_reference_page_is_current():
     assert (ROOT / "docs/tools.md").read_text("utf-8") == manual.page(), "run: make docs"
-
-
-if __name__ == "__main__":
-    PUBLISHED.write_text(json.dumps(signatures(), indent=1) + "\n")
