@@ -1,5 +1,7 @@
 """What accounts make for others to browse: lists, starter packs and feeds."""
 
+import builtins
+
 from attrs import define
 from msgspec import UNSET, UnsetType
 
@@ -79,8 +81,8 @@ class StarterPack(Made):
     item_count: int | None
     joined_week_count: int | None
     joined_all_time_count: int | None
-    feeds: list[PackFeed] | None
-    members_sample: list[Mention] | None
+    feeds: builtins.list[PackFeed] | None
+    members_sample: builtins.list[Mention] | None
     list: str | None
     viewer: ListViewer | UnsetType = UNSET
     member_item: str | UnsetType | None = UNSET

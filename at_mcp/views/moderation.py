@@ -1,5 +1,6 @@
 """What the app would do with a post or an account, and why. Reads mark this and hide nothing."""
 
+import builtins
 from typing import Literal
 
 from attrs import define, frozen
@@ -38,7 +39,7 @@ class Cause:
     labeler: str | UnsetType = UNSET
     labeler_handle: str | UnsetType = UNSET
     self_label: bool | UnsetType = UNSET
-    words: list[str] | UnsetType = UNSET
+    words: builtins.list[str] | UnsetType = UNSET
     list: str | UnsetType = UNSET
 
 
