@@ -1,14 +1,15 @@
-"""Opening the state file: checked, migrated, and tied to one network."""
+"""Opening the state file: checked, copied and migrated, and tied to one network."""
 
 import os
 import sqlite3
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from importlib.resources import files
 from pathlib import Path
 
 from at_mcp.errors import SetupError
 from at_mcp.quoting import quote
-from at_mcp.store.files import check_private
+from at_mcp.store.files import check_private, flush
 from at_mcp.store.inherited import import_quota, refuse_unreadable
 
 _SMALLEST_PAGE = 512
@@ -32,7 +33,9 @@ def open_state(path: Path, network: str) -> sqlite3.Connection:
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA foreign_keys = ON")
-            migrate(connection)
+            if _version(connection) < max(migrations()):
+                _keep_copy(connection, path)
+                migrate(connection)
             import_quota(connection, path.parent)
         except sqlite3.Error as error:
             raise _refusal(path, error) from None
@@ -41,10 +44,13 @@ def open_state(path: Path, network: str) -> sqlite3.Connection:
 
 
 def migrate(connection: sqlite3.Connection) -> None:
-    version = _version(connection)
-    for number, script in migrations().items():
-        if number > version:
-            connection.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
+    """All or nothing, so that after a failure the version that wrote the state still opens it."""
+    steps = [
+        f"{script}\n; PRAGMA user_version = {number};"
+        for number, script in migrations().items()
+        if number > _version(connection)
+    ]
+    connection.executescript(f"BEGIN; {' '.join(steps)} COMMIT")
 
 
 def _version(connection: sqlite3.Connection) -> int:
@@ -54,20 +60,50 @@ def _version(connection: sqlite3.Connection) -> int:
 def _create(path: Path, network: str) -> None:
     if _has_log(path):
         raise SetupError(f"{path} is missing, but {path.name}-wal is there. Move that away too.")
-    # Built aside, so that an empty file in its place can only mean damage.
-    draft = path.with_suffix(".new")
     try:
-        draft.unlink(missing_ok=True)
-        draft.touch(0o600)
-        connection = sqlite3.connect(draft, isolation_level=None)
-        try:
-            migrate(connection)
-            connection.execute("INSERT INTO facts VALUES ('network', ?)", (network,))
-        finally:
-            connection.close()
-        os.replace(draft, path)
+        # Built aside, so that an empty file in its place can only mean damage.
+        with _draft_of(path) as draft, closing(sqlite3.connect(draft, isolation_level=None)) as sql:
+            migrate(sql)
+            sql.execute("INSERT INTO facts VALUES ('network', ?)", (network,))
     except (OSError, sqlite3.Error) as error:
         raise SetupError(f"Cannot create {path}: {error}.") from None
+
+
+def _copy_path(path: Path, version: int) -> Path:
+    return path.with_suffix(f".schema-{version}{path.suffix}")
+
+
+def _keep_copy(connection: sqlite3.Connection, path: Path) -> None:
+    """To go back to. It has no sessions, since nothing would ever clear their tokens from it."""
+    copy = _copy_path(path, _version(connection))
+    try:
+        with _draft_of(copy) as draft:
+            # This takes in the log, and leaves out the free pages, where old tokens may lie.
+            connection.execute("VACUUM INTO ?", (str(draft.absolute()),))
+            with closing(sqlite3.connect(draft)) as sql:
+                sql.executescript(
+                    "PRAGMA journal_mode = OFF; PRAGMA secure_delete = ON; DELETE FROM sessions"
+                )
+    except (OSError, sqlite3.Error) as error:
+        raise SetupError(
+            f"Cannot copy {path} before upgrading it ({error}). It was left as it is. "
+            "Check that its disk has room."
+        ) from None
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    """An empty private file, which takes the place of `path` once it is whole."""
+    draft = path.with_name("state.new")
+    draft.unlink(missing_ok=True)
+    try:
+        draft.touch(0o600)
+        yield draft
+        flush(draft)
+        os.replace(draft, path)
+        flush(path.parent)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _has_log(path: Path) -> bool:
@@ -98,7 +134,11 @@ def _refusal(path: Path, error: sqlite3.Error) -> SetupError:
 
 def _verify(connection: sqlite3.Connection, path: Path, network: str) -> None:
     if _version(connection) > max(migrations()):
-        raise SetupError(f"{path} was written by a newer at-mcp. Upgrade to use it.")
+        copy = _copy_path(path, max(migrations()))
+        way_back = (
+            f" Or go back to {copy.name}, as the manual says under Upgrading." * copy.exists()
+        )
+        raise SetupError(f"{path} was written by a newer at-mcp. Upgrade to use it.{way_back}")
     if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
         raise sqlite3.DatabaseError("it fails SQLite's own check")
     recorded = connection.execute("SELECT value FROM facts WHERE name = 'network'").fetchone()
