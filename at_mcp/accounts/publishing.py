@@ -6,8 +6,6 @@ twice, so sending the very same commit again is harmless, and reading its keys b
 whether it landed. Nothing here sends again unless the caller repeats its call.
 """
 
-import hashlib
-import json
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
@@ -66,7 +64,7 @@ async def publish_record(call: Call, write: Write) -> Record:
 
 async def publish(
     call: Call,
-    arguments: Json,
+    fingerprint: str,
     key: str | None,
     compose: Callable[[], Awaitable[Commit]],
     upload_again: Callable[[], Awaitable[object]],
@@ -74,9 +72,8 @@ async def publish(
     """
     Send the commit that `compose` makes, unless this call repeats an earlier one.
 
-    `arguments` is all that the caller asked for, with pictures as digests of their bytes.
+    `fingerprint` is a digest of all that the caller asked for.
     """
-    fingerprint = hashlib.sha256(json.dumps(arguments, sort_keys=True).encode()).hexdigest()
     intent = Intent(call.did, call.caller.name, key, fingerprint, call.deadline.at - CALL_SECONDS)
     journal, twins = Journal(call.runtime.database), call.identity.twins
     async with (

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import msgspec
 from attrs import frozen
 
-from at_mcp import codec
 from at_mcp.errors import Unreadable
+from at_mcp.inbound.body import event_body
 from at_mcp.inbound.matching import COLLECTIONS, KINDS, OWN, POST, addressed, subject_uri
 from at_mcp.inbound.wire import Frame
 from at_mcp.network import Network
@@ -23,7 +23,6 @@ REASONS = (*_WITH_A_THREAD, "like", "repost")
 def notification_event(network: Network, did: str, view: Json, at: float) -> Event:
     """Raises `Unreadable`."""
     fields = msgspec.to_builtins(notification_of(network, view))
-    del fields["is_read"]
     fields["author_did"] = fields["author_did"] or AtUri.parse(fields["uri"]).authority
     fields |= {"source": "notifications", "kind": "inbound_notification"}
     return _event(network, did, [fields["reason"]], at, fields)
@@ -98,7 +97,7 @@ def _event(network: Network, did: str, reasons: list[str], at: float, fields: Js
         **_thread(reasons, fields),
     }
     kind = fields.get("reason") or fields["kind"].removeprefix("inbound_")
-    return Event(did, kind, fields["uri"], fields["author_did"], at, codec.encode(fields))
+    return Event(did, kind, fields["uri"], fields["author_did"], at, event_body(fields))
 
 
 def _thread(reasons: Iterable[str], fields: Json) -> Json:

@@ -1,9 +1,11 @@
 """An event in an inbox, with the posts that came before it."""
 
 import json
+from functools import cache
 
 import msgspec
 from attrs import define, field
+from msgspec import inspect
 
 from at_mcp.network import Network
 from at_mcp.syntax import Json, format_time
@@ -17,6 +19,7 @@ from at_mcp.views.text import Text, clipped, identifier, indented, join, lines, 
 
 EARLIER_POSTS = 3
 _REACTIONS = ("like", "repost")
+_type_info = cache(inspect.type_info)
 
 
 @define(kw_only=True, slots=False)
@@ -35,7 +38,24 @@ def inbox_event_of(id: str, body: bytes) -> InboxEvent:
     if "time_us" in fields:
         fields["reason"] = fields["kind"].removeprefix("inbound_")
         fields["indexed_at"] = format_time(fields["time_us"] / 1e6)
-    return msgspec.convert(fields | {"id": id}, InboxEvent)
+    return msgspec.convert(_completed(fields | {"id": id}, _type_info(InboxEvent)), InboxEvent)
+
+
+def _completed(stored: object, declared: inspect.Type) -> object:
+    """A view may have fields that a stored event has not. One with no default reads as null."""
+    match declared, stored:
+        case inspect.UnionType(types=types), list() | dict():
+            for each in types:
+                stored = _completed(stored, each)
+        case inspect.ListType(item_type=item), list(items):
+            return [_completed(each, item) for each in items]
+        case inspect.DataclassType(fields=fields), dict(known):
+            return {
+                each.name: _completed(known.get(each.name), each.type)
+                for each in fields
+                if each.required or each.name in known
+            }
+    return stored
 
 
 def leading_to(network: Network, thread: Json) -> list[Post]:

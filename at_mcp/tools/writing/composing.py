@@ -2,7 +2,7 @@
 
 from math import floor
 
-from attrs import define, field
+from attrs import asdict, define, field, frozen
 
 from at_mcp.accounts.call import Call
 from at_mcp.accounts.publishing import Commit
@@ -26,6 +26,18 @@ _SAVED_SETTINGS_MAX_AGE = 30
 _MAX_COMMIT_BYTES = 995_000
 
 
+@frozen(kw_only=True)
+class PostNotes:
+    """
+    What a post's receipt cannot learn from the records.
+
+    The journal keeps these across upgrades, so every field needs a default.
+    """
+
+    unresolved_mentions: list[str] = field(factory=list)
+    from_saved_settings: list[str] = field(factory=list)
+
+
 @define
 class Composer:
     """Each part answers the one before it, and the first answers `reply_to`, if that is given."""
@@ -42,7 +54,7 @@ class Composer:
     _blobs: dict[str, list[Json]] = field(factory=dict, init=False)
 
     async def compose(self) -> Commit:
-        """Its notes say, for each post's URI, what its receipt cannot learn from the records."""
+        """Its notes are each post's `PostNotes`, by URI."""
 
         async def read_then_upload() -> None:
             quotes = map(self._read_quote, self._parts)
@@ -111,10 +123,10 @@ class Composer:
             post = Write(Repository(call).uri(collection), record)
             gates, from_saved_settings = self._gates(part, post.uri, now, is_root=reply is None)
             writes += [post, *gates]
-            notes[post.uri] = {
-                "unresolved_mentions": [h for h in part.rich.handles if h not in self._dids],
-                "from_saved_settings": from_saved_settings,
-            }
+            unresolved = [handle for handle in part.rich.handles if handle not in self._dids]
+            notes[post.uri] = asdict(
+                PostNotes(unresolved_mentions=unresolved, from_saved_settings=from_saved_settings)
+            )
             if part is not self._parts[-1]:
                 reference = post.record.reference
                 reply = {"root": reply["root"] if reply else reference, "parent": reference}

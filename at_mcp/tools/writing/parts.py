@@ -11,7 +11,7 @@ from at_mcp.quoting import excerpt
 from at_mcp.records.gates import Quotes
 from at_mcp.records.richtext import RichText, is_web_url
 from at_mcp.records.text import excess
-from at_mcp.syntax import Json, is_post_language, tidy_language
+from at_mcp.syntax import is_post_language, tidy_language
 from at_mcp.tools.kinds import about
 from at_mcp.tools.writing.pictures import (
     POST_PICTURE_BYTES,
@@ -96,21 +96,6 @@ class ReadyPart:
     prefix: str
     rich: RichText
     pictures: list[Prepared]
-
-    def likeness(self) -> Json:
-        """What a repeat has in common with it. A picture is its bytes, however they came."""
-        part, link = self.given, self.given.link
-        return {
-            "text": part.text,
-            "shorten_links": bool(part.shorten_links),
-            "langs": part.languages,
-            "labels": part.labels or [],
-            "quote": part.quote,
-            "quotes": part.quotes,
-            "link": link and [link.address, link.title, link.description],
-            "alts": [image.alt for image in part.images or ()],
-            "pictures": [picture.digest for picture in self.pictures],
-        }
 
 
 async def make_ready(call: Call, parts: dict[str, Part]) -> list[ReadyPart]:

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any
 
+import msgspec
 from attrs import frozen
 
 from at_mcp.accounts.call import Call
@@ -16,8 +17,9 @@ from at_mcp.records.writes import Record
 from at_mcp.store.journal import Journal
 from at_mcp.tools.declaration import Tool
 from at_mcp.tools.kinds import PostUri, ReplyRule, about
-from at_mcp.tools.writing.composing import Composer
+from at_mcp.tools.writing.composing import Composer, PostNotes
 from at_mcp.tools.writing.editing import require_own
+from at_mcp.tools.writing.fingerprints import fingerprint
 from at_mcp.tools.writing.parts import Part, make_ready
 from at_mcp.tools.writing.receipts import DeletionReceipt, Receipt
 from at_mcp.views.content import reply_uri
@@ -98,9 +100,7 @@ class ThreadReceipt(Receipt):
 async def post(call: Call, arguments: PostArguments) -> PostReceipt:
     """Publish a post. @handles, https:// links and #tags in its text become live."""
     parts: dict[str, Part] = {"": arguments}
-    [receipt] = await _publish(
-        call, "post", parts, None, arguments.reply_rule, arguments.idempotency_key
-    )
+    [receipt] = await _publish(call, "post", arguments, parts, None, arguments.reply_rule)
     return receipt
 
 
@@ -108,7 +108,7 @@ async def post(call: Call, arguments: PostArguments) -> PostReceipt:
 async def reply(call: Call, arguments: ReplyArguments) -> PostReceipt:
     """Answer a post, in its thread."""
     parts: dict[str, Part] = {"": arguments}
-    [receipt] = await _publish(call, "reply", parts, arguments.uri, None, arguments.idempotency_key)
+    [receipt] = await _publish(call, "reply", arguments, parts, arguments.uri, None)
     return receipt
 
 
@@ -118,12 +118,7 @@ async def post_thread(call: Call, arguments: ThreadArguments) -> ThreadReceipt:
     if (count := len(arguments.posts)) > (limit := call.identity.allowance.limit):
         raise invalid("posts", f"has {count} entries, and the whole write quota is {limit}")
     receipts = await _publish(
-        call,
-        "post_thread",
-        arguments.parts,
-        arguments.reply_to,
-        arguments.reply_rule,
-        arguments.idempotency_key,
+        call, "post_thread", arguments, arguments.parts, arguments.reply_to, arguments.reply_rule
     )
     return ThreadReceipt(action="post_thread", unchanged=receipts[0].unchanged, posts=receipts)
 
@@ -150,20 +145,17 @@ async def delete_post(call: Call, arguments: DeleteArguments) -> DeletionReceipt
 async def _publish(
     call: Call,
     action: str,
+    arguments: PostArguments | ReplyArguments | ThreadArguments,
     given: dict[str, Part],
     reply_to: str | None,
     reply_rule: list[str] | None,
-    key: str | None,
 ) -> list[PostReceipt]:
+    key = arguments.idempotency_key
     check_length("idempotency_key", key, bytes=_MAX_KEY_BYTES)
     parts = await make_ready(call, given)
-    likeness = {
-        "posts": [part.likeness() for part in parts],
-        "reply_to": reply_to,
-        "reply_rule": reply_rule,
-    }
+    digest = fingerprint(arguments, parts, reply_to, reply_rule)
     composer = Composer(call, parts, reply_to, reply_rule)
-    published = await publish(call, likeness, key, composer.compose, composer.upload)
+    published = await publish(call, digest, key, composer.compose, composer.upload)
     posts = [record for record in published.records if record.uri in published.notes]
     return [
         _receipt(call, action, part.given, record, published)
@@ -174,13 +166,13 @@ async def _publish(
 def _receipt(
     call: Call, action: str, part: Part, post: Record, published: Published
 ) -> PostReceipt:
-    network, notes = call.network, published.notes[post.uri]
+    network, notes = call.network, msgspec.convert(published.notes[post.uri], PostNotes)
     there = {record.uri for record in published.records} - published.gone
     threadgate, postgate = (gate.uri(network, post.uri) for gate in (THREADGATE, POSTGATE))
     warning = card = None
     if post.uri not in there:
         warning = "An earlier call published this, and it has been deleted. It was not sent again."
-    elif notes["unresolved_mentions"]:
+    elif notes.unresolved_mentions:
         warning = "No account has the handles in unresolved_mentions, so they are plain text."
     if link := part.link:
         note = None if link.title else "The card has no title, since the page is not fetched."
@@ -198,5 +190,6 @@ def _receipt(
         threadgate_uri=threadgate if threadgate in there else None,
         postgate_uri=postgate if postgate in there else None,
         link_card=card,
-        **notes,
+        unresolved_mentions=notes.unresolved_mentions,
+        from_saved_settings=notes.from_saved_settings,
     )
