@@ -1,7 +1,9 @@
-PYTHON ?= python3
+SUPPORTED := import ensurepip, sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))
+PYTHON ?= $(shell for each in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$each -c '$(SUPPORTED)' 2>/dev/null && echo $$each && break; done)
 BIN := .venv/bin
 
-.PHONY: install sandbox test lint docs bench
+.PHONY: install sandbox test lint docs bench snapshots
 
 sandbox: .venv/installed
 	$(BIN)/at-mcp sandbox $(ARGS)
@@ -24,8 +26,16 @@ lint: .venv/installed
 docs: .venv/installed
 	$(BIN)/python -m at_mcp.tools.manual > docs/tools.md
 
+snapshots: .venv/installed
+	PYTHONPATH=tests $(BIN)/python -m released
+
 .venv/installed: pyproject.toml .constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
+	@$(or $(PYTHON),false) -c '$(SUPPORTED)' 2>/dev/null || { \
+		echo 'Python 3.11 to 3.14 is needed, with venv. Run one of these, then make again:'; \
+		echo '  uv python install 3.14'; \
+		echo '  brew install python@3.14'; \
+		echo '  sudo apt install python3-venv    # if python3 is one of those versions'; \
+		echo 'Or name one: make PYTHON=/path/to/python'; exit 1; } >&2
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint .constraints.txt --editable '.[dev]'
 	touch $@
