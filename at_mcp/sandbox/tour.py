@@ -34,6 +34,8 @@ NEIGHBOURS = {
     "stargazer": "Clear skies tonight: Saturn is just above the moon.",
     "baker": f"Welcome, @{AGENT}.test! What brings you here?",
 }
+# These live on the second PDS, as most of an account's neighbours do on a real network.
+ELSEWHERE = ("gardener", "stargazer")
 
 
 def show(text: str) -> None:
@@ -63,7 +65,7 @@ async def tour(reactor: Any, stay: bool) -> None:
         installation = daemon(reactor, settings)
         installation.tree.startService()
         cleanup.push_async_callback(installation.tree.stopService)
-        await _populate(installation.operations)
+        await _populate(installation.operations, made)
         await settle()
 
         _, token = issue(settings, made[AGENT], None, scope="manage")
@@ -114,16 +116,17 @@ async def _control(http: Http, services: Json, route: str, **body: object) -> Js
 
 
 async def _account(http: Http, services: Json, name: str) -> Account:
-    made = await _control(http, services, "account", name=name)
-    credentials = Credentials(made["handle"], made["app_password"], services["pds_url"])
+    host, url = ("second", "second_pds_url") if name in ELSEWHERE else ("first", "pds_url")
+    made = await _control(http, services, "account", name=name, host=host)
+    credentials = Credentials(made["handle"], made["app_password"], services[url])
     return Account(name, made["did"], credentials)
 
 
-async def _populate(operations: Operations) -> None:
+async def _populate(operations: Operations, made: dict[str, Account]) -> None:
     for name, text in NEIGHBOURS.items():
         for account, tool, arguments in (
             (name, "update_profile", {"display_name": f"The {name}"}),
-            (AGENT, "follow", {"actor": f"{name}.test"}),
+            (AGENT, "follow", {"actor": made[name].credentials.handle}),
             (name, "post", {"text": text}),
         ):
             result = await operations.call(account, tool, arguments)

@@ -167,6 +167,7 @@ async def test_another_did_is_refused_at_login_and_at_refresh(rig, bob):
 
 
 async def test_with_no_service_the_login_goes_to_the_pds_in_the_did_document(rig, bob):
+    rig.plc.fronts.clear()
     await rig.start()
 
     account = await enrol(rig.daemon.roster.runtime, "b", Credentials(bob.handle, bob.app_password))

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
-from attrs import define
+from attrs import define, evolve
 
 from at_mcp.sandbox.description import LAUNCHER
 from at_mcp.syntax import format_time
@@ -44,8 +44,12 @@ class ReferenceNetwork:
         """Wait until the AppView has every write so far."""
         self.control("settle")
 
-    def person(self):
-        return Person(self, **self.control("account"))
+    def person(self, host="first"):
+        """`host` is the PDS that they live on: `first` or `second`."""
+        return Person(self, **self.control("account", host=host), host=host)
+
+    def url_of(self, host):
+        return self.services[{"first": "pds_url", "second": "second_pds_url"}[host]]
 
 
 @define
@@ -58,12 +62,17 @@ class Person:
     app_password: str
     password: str
     token: str
+    host: str = "first"
 
-    def request(self, verb, method, headers=(), **options):
-        url = f"{self.network.services['pds_url']}/xrpc/{method}"
+    def send(self, verb, method, headers=(), **options):
+        url = f"{self.network.url_of(self.host)}/xrpc/{method}"
         headers = {"authorization": f"Bearer {self.token}", **dict(headers)}
         response = _client.request(verb, url, headers=headers, **options)
         assert response.is_success, response.text
+        return response
+
+    def request(self, verb, method, headers=(), **options):
+        response = self.send(verb, method, headers, **options)
         return response.json() if response.content else {}
 
     def query(self, method, **parameters):
@@ -111,6 +120,66 @@ class Person:
 
     def follow(self, other):
         return self.create("app.bsky.graph.follow", subject=other.did)
+
+    def rename(self):
+        self.handle = f"new-{self.handle}"
+        self.procedure("com.atproto.identity.updateHandle", handle=self.handle)
+        self.network.settle()
+
+    def deactivate(self):
+        self.procedure("com.atproto.server.deactivateAccount")
+        self.network.settle()
+
+    def activate(self):
+        self.request("POST", "com.atproto.server.activateAccount")
+        self.network.settle()
+
+    def take_down(self, applied=True):
+        self.network.control("takedown", did=self.did, applied=applied, host=self.host)
+
+    def copy_to_second_pds(self):
+        """The first half of a migration. Returns the person there, who is not yet active."""
+        method = "com.atproto.server.createAccount"
+        audience = self.network.services["pds_did"]
+        proof = self.query("com.atproto.server.getServiceAuth", aud=audience, lxm=method)
+        name = self.handle.removesuffix(".test")
+        new = evolve(self, host="second", handle=f"{name}.second", token=proof["token"])
+        account = {"handle": new.handle, "email": f"{name}@test.com", "password": new.password}
+        new.token = new.procedure(method, did=self.did, **account)["accessJwt"]
+        car = self.send("GET", "com.atproto.sync.getRepo", params={"did": self.did}).content
+        headers = {"content-type": "application/vnd.ipld.car"}
+        new.request("POST", "com.atproto.repo.importRepo", headers, content=car)
+        made = new.procedure("com.atproto.server.createAppPassword", name="test")
+        new.app_password = made["password"]
+        return new
+
+    def sign_identity(self, **changes):
+        """A PLC operation that makes these changes to the DID document."""
+        token = self.network.control("plc-token", did=self.did, host=self.host)
+        signed = self.procedure("com.atproto.identity.signPlcOperation", **token, **changes)
+        return signed["operation"]
+
+    def hand_over(self, new):
+        """The second half: the DID document names the new PDS, and the account is active there."""
+        wanted = new.query("com.atproto.identity.getRecommendedDidCredentials")
+        operation = self.sign_identity(**wanted)
+        new.procedure("com.atproto.identity.submitPlcOperation", operation=operation)
+        new.activate()
+
+    def migrate(self):
+        """Move to the second PDS. Returns the person there."""
+        self.hand_over(new := self.copy_to_second_pds())
+        self.deactivate()
+        # With no relay to drop the old PDS's word, the AppView must hear the new one's last.
+        new.activate()
+        return new
+
+    def readdress(self, url):
+        """Have the DID document name another address for the same PDS."""
+        service = {"type": "AtprotoPersonalDataServer", "endpoint": url}
+        operation = self.sign_identity(services={"atproto_pds": service})
+        response = _client.post(f"{self.network.services['plc_url']}/{self.did}", json=operation)
+        assert response.is_success, response.text
 
     def records(self, collection="app.bsky.feed.post"):
         """All that the PDS holds, oldest first, each with its `uri`, `cid` and `value`."""

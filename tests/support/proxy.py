@@ -135,6 +135,8 @@ class Proxy:
 
     upstream: str
     namespace: str | None = None
+    # Other proxies, whose addresses it gives in place of their upstreams'.
+    fronts: list = field(factory=list)
     exchanges: list = field(factory=list)
     _faults: list = field(factory=list)
     http: PooledHttp = field(factory=lambda: PooledHttp(reactor, Trust()))
@@ -164,7 +166,8 @@ class Proxy:
 
     def outward(self, data):
         # A DID document names the real PDS, and would lead the client around us.
-        data = data.replace(f'"{self.upstream}"'.encode(), f'"{self.url}"'.encode())
+        for each in (self, *self.fronts):
+            data = data.replace(f'"{each.upstream}"'.encode(), f'"{each.url}"'.encode())
         return data.replace(b"app.bsky", self.namespace.encode()) if self.namespace else data
 
     async def close(self):

@@ -28,6 +28,7 @@ class Rig:
         self.network = network
         self.directory = directory
         self.proxy = Proxy(network.services["pds_url"])
+        self.plc = Proxy(network.services["plc_url"], fronts=[self.proxy])
         self.clock = SkippingClock()
         self.daemon = None
         self.cleanup = AsyncExitStack()
@@ -42,7 +43,8 @@ class Rig:
     def describe_network(self, **keys):
         """With another `namespace`, the proxy renames it for the reference servers."""
         self.proxy.namespace = keys.get("namespace")
-        text = network_file(self.network.services, **{"pds": self.proxy.url, **keys})
+        hosts = {"pds": self.proxy.url, "plc": self.plc.url}
+        text = network_file(self.network.services, **(hosts | keys))
         (self.directory / "network.toml").write_text(text)
 
     def configure(self, **settings):
@@ -118,6 +120,7 @@ class Rig:
 
     async def close(self):
         await self.proxy.close()
+        await self.plc.close()
         await self.cleanup.aclose()
         await self.stop()
 

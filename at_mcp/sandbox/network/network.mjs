@@ -1,4 +1,4 @@
-// Starts Bluesky's reference services (PLC, PDS, AppView, bsync, Ozone and a
+// Starts Bluesky's reference services (PLC, two PDSes, AppView, bsync, Ozone and a
 // feed generator) on loopback and prints one JSON line that describes them.
 // Run it through ./up, which supplies Node, the packages and a temporary directory.
 import crypto, { randomBytes } from 'node:crypto'
@@ -9,6 +9,7 @@ import net from 'node:net'
 import { startDatabases } from './database.mjs'
 import { LOOPBACK, confineToLoopback } from './loopback.mjs'
 import { load } from './packages.mjs'
+import { SECOND_DOMAIN, startSecondPds } from './second-pds.mjs'
 
 const SETTLE_TIMEOUT_MS = 30_000
 
@@ -39,19 +40,26 @@ process.env.REDIS_HOST = LOOPBACK
 
 const appviewPort = await freePort()
 const appviewUrl = `http://localhost:${appviewPort}`
+const pdsOptions = {
+  bskyAppViewCdnUrlPattern: `${appviewUrl}/img/%s/plain/%s/%s`,
+  enableDidDocWithSession: true,
+  rateLimitsEnabled: process.env.TESTNET_RATE_LIMITS === '1',
+}
 const network = await TestNetwork.create({
   dbPostgresUrl: databases.bsync,
   dbPostgresSchema: 'test',
   bsky: { port: appviewPort, publicUrl: appviewUrl, dbPostgresUrl: databases.appview },
   ozone: { dbPostgresUrl: databases.ozone },
-  pds: {
-    bskyAppViewCdnUrlPattern: `${appviewUrl}/img/%s/plain/%s/%s`,
-    enableDidDocWithSession: true,
-    rateLimitsEnabled: process.env.TESTNET_RATE_LIMITS === '1',
-  },
+  pds: pdsOptions,
 })
 const { plc, pds, bsky, ozone } = network
-const settle = () => network.processAll(SETTLE_TIMEOUT_MS)
+const second = await startSecondPds(network, pdsOptions)
+const hosts = { first: { server: pds, domain: '.test' }, second: { server: second.pds, domain: SECOND_DOMAIN } }
+
+async function settle() {
+  await second.settle(SETTLE_TIMEOUT_MS)
+  await network.processAll(SETTLE_TIMEOUT_MS)
+}
 
 // searchPostsV2 sits behind a feature gate that is shut without a gate server.
 if (process.env.TESTNET_SEARCH_V2 === '1') {
@@ -65,10 +73,11 @@ if (process.env.TESTNET_SEARCH_V2 === '1') {
   }
 }
 
-async function signUp(name) {
-  const agent = pds.getAgent()
+async function signUp(name, host = 'first') {
+  const { server, domain } = hosts[host]
+  const agent = server.getAgent()
   const password = randomBytes(12).toString('hex')
-  await agent.createAccount({ handle: `${name}.test`, email: `${name}@test.com`, password })
+  await agent.createAccount({ handle: name + domain, email: `${name}@test.com`, password })
   return { agent, password }
 }
 
@@ -106,12 +115,27 @@ const routes = {
     return {}
   },
 
-  'POST /account': async ({ name = `user-${randomBytes(4).toString('hex')}`, privileged = false }) => {
-    const { agent, password } = await signUp(name)
+  'POST /account': async ({ name = `user-${randomBytes(4).toString('hex')}`, privileged = false, host }) => {
+    const { agent, password } = await signUp(name, host)
     const { data } = await agent.com.atproto.server.createAppPassword({ name: 'test', privileged })
     await settle()
     const { handle, did, accessJwt } = agent.session
     return { handle, did, app_password: data.password, password, token: accessJwt }
+  },
+
+  // What the PDS would send by e-mail before it signs a change to a DID document.
+  'POST /plc-token': async ({ did, host = 'first' }) => ({
+    token: await hosts[host].server.ctx.accountManager.createEmailToken(did, 'plc_operation'),
+  }),
+
+  'POST /takedown': async ({ did, applied = true, host = 'first' }) => {
+    const { server } = hosts[host]
+    await server.getAgent().com.atproto.admin.updateSubjectStatus(
+      { subject: { $type: 'com.atproto.admin.defs#repoRef', did }, takedown: { applied } },
+      { encoding: 'application/json', headers: server.adminAuthHeaders() },
+    )
+    await settle()
+    return {}
   },
 
   // The PDS fixes token lifetimes, so this re-signs a token with a past expiry.
@@ -145,6 +169,7 @@ async function stop() {
   stopping = true
   // Open firehose sockets can hold the PDS open; all state is disposable.
   setTimeout(() => process.exit(0), 3000)
+  await second.close().catch(console.error)
   await network.close().catch(console.error)
   process.exit(0)
 }
@@ -157,6 +182,7 @@ if (stdin.isFIFO() || stdin.isSocket()) process.stdin.on('end', stop).resume()
 const description = {
   pds_url: pds.url,
   pds_did: pds.ctx.cfg.service.did,
+  second_pds_url: second.pds.url,
   plc_url: plc.url,
   appview_url: bsky.url,
   appview_did: bsky.serverDid,
