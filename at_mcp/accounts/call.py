@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 MAX_PAGES = 1000
 _PREFERENCE_METHODS = ("actor.getPreferences", "actor.putPreferences")
+# A PDS answers these itself, but for `getRecord`, which it may pass on to the AppView.
+_PDS_METHODS = ("com.atproto.repo.", "com.atproto.server.", "com.atproto.sync.")
 
 
 @define(eq=False)
@@ -127,7 +129,8 @@ class Call:
                     tokens.access,
                     headers | self._route(method, tokens),
                 )
-            )
+            ),
+            _may_be_relayed(nsid),
         )
 
     async def pages(self, method: str, /, **parameters: object) -> AsyncIterator[Json]:
@@ -149,7 +152,12 @@ class Call:
             return actor
         if not syntax.is_handle(actor):
             raise unresolved(actor)
-        return await resolved_did(actor, self.query(RESOLVE_HANDLE, handle=actor))
+        xrpc, appview = self.runtime.xrpc, Host(self.network.appview_url)
+        return await resolved_did(
+            actor,
+            lambda: self.query(RESOLVE_HANDLE, handle=actor),
+            lambda: self.deadline.bound(xrpc.query(appview, RESOLVE_HANDLE, {"handle": actor})),
+        )
 
     async def canonical(self, uri: AtUri) -> str:
         """`uri` with a DID for its authority, the only form that an AppView matches."""
@@ -158,7 +166,8 @@ class Call:
     async def upload(self, blob: Blob) -> Json:
         """A blob's reference. No one sees a blob until a record names it, so it needs no turn."""
         answer = await self._authorized(
-            lambda tokens: self._post("com.atproto.repo.uploadBlob", blob, tokens, {})
+            lambda tokens: self._post("com.atproto.repo.uploadBlob", blob, tokens, {}),
+            relayed=False,
         )
         if not isinstance(reference := answer.get("blob"), dict):
             raise Unreadable
@@ -187,7 +196,7 @@ class Call:
         spare: float = 0,
     ) -> Json:
         """
-        Write, in turn. It is sent again only after the service has refused its token.
+        Write, in turn. It is sent again only after our own PDS has refused its token.
 
         `service` is a `DID#id` for the PDS to pass it on to, instead of the AppView.
         """
@@ -207,7 +216,7 @@ class Call:
             return answer
 
         async with self.turn():
-            return await self._authorized(attempt)
+            return await self._authorized(attempt, bool(service) or _may_be_relayed(nsid))
 
     async def _post(
         self, nsid: str, body: Json | Blob, tokens: Tokens, headers: Json, spare: float = 0
@@ -216,12 +225,20 @@ class Call:
         sending = self.runtime.xrpc.procedure(host, nsid, body, tokens.access, headers)
         return await self.deadline.bound(sending, spare)
 
-    async def _authorized(self, attempt: Callable[[Tokens], Awaitable[Json]]) -> Json:
-        tokens = await self.ready()
+    async def _authorized(
+        self, attempt: Callable[[Tokens], Awaitable[Json]], relayed: bool
+    ) -> Json:
+        session, tokens = self.identity.session, await self.ready()
         try:
             return await attempt(tokens)
-        except CredentialRefused:
-            return await attempt(await self.deadline.bound(self.identity.session.renewed(tokens)))
+        except (Refused, CredentialRefused) as refusal:
+            await session.judge(tokens, refusal, relayed, self.deadline)
+        tokens = await self.deadline.bound(session.renewed(tokens))
+        try:
+            return await attempt(tokens)
+        except (Refused, CredentialRefused) as refusal:
+            await session.judge(tokens, refusal, relayed, self.deadline)
+            raise
 
     async def _query_appview(self, nsid: str, parameters: Json, headers: dict[str, str]) -> Json:
         # Given no `exp`, the PDS allows a minute by its own clock, which ours need not match.
@@ -236,6 +253,7 @@ class Call:
             return await self.deadline.bound(asking)
         except CredentialRefused as refusal:
             # The session is good, or the PDS would have issued no token.
+            await self.identity.session.follow_if_moved(await self.ready(), self.deadline)
             raise Refused(
                 Code.upstream_rejected,
                 "The AppView refused the token that the account's PDS issued for it.",
@@ -257,6 +275,10 @@ class Call:
         if kept_by_pds or network.nsid(method) == method:
             return {}
         return {"atproto-proxy": f"{network.appview_did}#bsky_appview"}
+
+
+def _may_be_relayed(nsid: str) -> bool:
+    return not nsid.startswith(_PDS_METHODS) or nsid == "com.atproto.repo.getRecord"
 
 
 def not_served(network: Network, method: str, advice: str = "") -> CallError:

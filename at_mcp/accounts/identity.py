@@ -39,7 +39,9 @@ class IdentityService(MultiService):
         self.account = account
         self.did = account.did
         self.disconnected = disconnected
-        self.session = Session(runtime, account.credentials, account.did)
+        self.session = Session(
+            runtime, account.credentials, account.did, account.id, self._await_return
+        )
         self.write_lock = DeferredLock()
         self.preferences = Preferences()
         self.twins = Twins()
@@ -58,6 +60,10 @@ class IdentityService(MultiService):
         return Allowance(
             own.limit or settings.write_limit, own.window_seconds or settings.write_window_seconds
         )
+
+    @property
+    def handle(self) -> str:
+        return self.session.handle
 
     @property
     def ready(self) -> bool:
@@ -139,6 +145,10 @@ class IdentityService(MultiService):
             advice = "Tell the operator. It is tried again by itself."
         return CallError(Code.account_runtime_unavailable, reason, advice=advice)
 
+    def _await_return(self) -> None:
+        if self.running and not self._logging_in.running:
+            self._logging_in.start()
+
     async def _log_in(self) -> float | None:
         try:
             await self.tokens()
@@ -146,7 +156,7 @@ class IdentityService(MultiService):
             if self.running:
                 self._log.warn("{name} is not ready: {problem}", name=self.name, problem=problem)
             if problem.code not in LASTING:
-                return float(problem.details.get("retry_after", 0))
+                return self.session.away_for or float(problem.details.get("retry_after", 0))
         return None
 
     async def _own(

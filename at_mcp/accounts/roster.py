@@ -133,7 +133,7 @@ class Roster(MultiService):
     async def reconnect(self, name: str) -> None:
         """Raises `CallError`, and leaves the account as it was, if it cannot log in."""
         identity = await self.named(name)
-        identity.session.problem = None
+        identity.session.try_again()
         await identity.session.proven()
         async with self._changing:
             if self._identities.get(name) is not identity:

@@ -1,26 +1,41 @@
-"""One account's tokens: loaded, refreshed, and only as a last resort logged in for."""
+"""
+One account's tokens: loaded, refreshed, and only as a last resort logged in for.
 
-from math import ceil
+When none can be had, the `problem` is of one of three sorts:
 
-from atproto_server.auth.jwt import get_jwt_payload
-from atproto_server.exceptions import InvalidTokenError
-from attrs import define, field
+- `LASTING`: nothing is tried again until the operator acts.
+- `AWAY`: the account is moved, deactivated or suspended. Calls are refused here, and the host is
+  asked again after growing pauses. Its tokens stay saved, marked as due, so that a restart finds
+  the same out with a refresh and no login.
+- Any other is tried again by whoever next asks.
+"""
+
+from collections.abc import Callable
+from math import ceil, inf
+
+from attrs import define, evolve, field
 from twisted.internet.defer import CancelledError
-from twisted.logger import Logger
 
-from at_mcp import syntax
 from at_mcp.accounts.config import Credentials
-from at_mcp.accounts.directory import find_service, host_at, pds_in
+from at_mcp.accounts.directory import host_at
+from at_mcp.accounts.login import GET_SESSION, Login, check_did
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
-from at_mcp.errors import CallError, Code, CredentialRefused, Refused, Unreadable
+from at_mcp.accounts.whereabouts import Status, Whereabouts
+from at_mcp.errors import CallError, Code, CredentialRefused, Refused, UpstreamError
 from at_mcp.store.sessions import Sessions, Tokens
-from at_mcp.syntax import Json, format_time
 from at_mcp.waiting import Deadline, Shared
+from at_mcp.xrpc.answers import passed_on
 from at_mcp.xrpc.client import Host
 
-_RENEW_EARLY_SECONDS = 60
 # Trying again cannot mend these, and each try spends the day's allowance of logins.
 LASTING = (Code.account_authentication_failed, Code.account_identity_changed)
+AWAY = (Code.account_moved, Code.account_deactivated, Code.account_suspended)
+_SHORTEST_AWAY_PAUSE = 30
+_LONGEST_AWAY_PAUSE = 900
+# How long a host must fail before a move is suspected, and how often that is looked into.
+_SUSPICION_SECONDS = 300
+# The `renew_at` of tokens that something was found wrong with.
+_IN_DOUBT = 0
 
 
 def _stopped() -> CallError:
@@ -29,24 +44,46 @@ def _stopped() -> CallError:
 
 @define
 class Session:
-    """With no `expected_did`, the first login decides who the account is."""
+    """
+    With no `did`, the first login decides who the account is.
+
+    `name` is the account's in the accounts file. `went_away` is called when it is found `AWAY`.
+    """
 
     _runtime: Runtime
     _credentials: Credentials
-    _expected_did: str | None = None
+    _did: str | None = None
+    name: str | None = None
+    _went_away: Callable[[], object] = lambda: None
     tokens: Tokens | None = field(default=None, init=False)
     problem: CallError | None = field(default=None, init=False)
     logins: int = field(default=0, init=False)
+    _handle: str | None = field(default=None, init=False)
     _issued: int = field(default=0, init=False)
     _renewal: Shared[Tokens] = field(factory=Shared, init=False)
+    _deadline: Deadline | None = field(default=None, init=False)
     _unsaved: Tokens | None = field(default=None, init=False)
     _closed: bool = field(default=False, init=False)
-    _log = Logger()
+    _away: CallError | None = field(default=None, init=False)
+    _away_pause: float = field(default=0, init=False)
+    _ask_again_at: float = field(default=-inf, init=False)
+    _suspect_move_at: float = field(default=inf, init=False)
+    _host_checked_at: float = field(default=-inf, init=False)
+
+    @property
+    def handle(self) -> str:
+        """As the PDS last gave it."""
+        return self._handle or self._credentials.handle
 
     @property
     def fresh(self) -> Tokens | None:
         """The tokens, unless they are due for renewal."""
         return None if self.tokens is None or self._due(self.tokens) else self.tokens
+
+    @property
+    def away_for(self) -> float | None:
+        """While the account is away, the seconds until its host is asked again."""
+        return None if self._away is None else max(self._ask_again_at - self._now(), 0)
 
     async def current(self) -> Tokens:
         return self.fresh or await self.renewed(self.tokens)
@@ -55,8 +92,10 @@ class Session:
         """Tokens newer than `stale`. All who ask at once share one login or refresh."""
         if self.problem is not None and self.problem.code in LASTING:
             raise self.problem.with_traceback(None)
-        if self.tokens is not None and self.tokens is not stale:
-            return self.tokens
+        if self._away is not None and self._now() < self._ask_again_at:
+            raise self._absence(self._away)
+        if (tokens := self.fresh) is not None and tokens is not stale:
+            return tokens
         return await self._renewal.join(self._renew)
 
     async def proven(self) -> Tokens:
@@ -65,15 +104,102 @@ class Session:
         tokens = await self.current()
         return tokens if self._issued > issued else await self.renewed(tokens)
 
+    def hasten(self) -> None:
+        """If the account is away, let the next call ask its host without waiting."""
+        self._ask_again_at = -inf
+
+    def try_again(self) -> None:
+        """The operator has acted, so not even a lasting problem stands."""
+        self.hasten()
+        self.problem = self._away
+
+    async def judge(
+        self, tokens: Tokens, refusal: UpstreamError, relayed: bool, deadline: Deadline
+    ) -> None:
+        """
+        Returns if a request that met `refusal` needs only newer tokens; else raises its error.
+
+        A PDS passes on another service's refusal with its status and words, so one that may have
+        been `relayed` counts only if the PDS says the same about a request that it never relays.
+        """
+        about_token = isinstance(refusal, CredentialRefused)
+        about_account = Status.in_refusal(refusal) is not None
+        if not about_token and not about_account:
+            raise refusal
+        verdict: CallError | None = refusal
+        if relayed or not about_token:
+            try:
+                verdict = await self._verdict(self.host(tokens.pds), tokens, deadline)
+            except CallError:
+                if about_account:
+                    raise passed_on(refusal) from None
+                raise
+        if verdict is None:
+            if about_token and await self.follow_if_moved(tokens, deadline):
+                return
+            raise passed_on(refusal)
+        if isinstance(verdict, CredentialRefused) and Status.in_refusal(verdict) is None:
+            return
+        # A refresh says how the account stands. If it is well, and here, the refusal stands too.
+        if (await deadline.bound(self._distrust(tokens))).pds == tokens.pds:
+            raise passed_on(refusal)
+
+    async def follow_if_moved(self, tokens: Tokens, deadline: Deadline) -> bool:
+        """
+        Look into another service's refusal of what our PDS signed. True if there are new tokens.
+
+        That is the only sign of a move which the old PDS has not been told of.
+        """
+        if 0 <= self._now() - self._host_checked_at < _SUSPICION_SECONDS:
+            return False
+        self._host_checked_at, runtime = self._now(), self._runtime
+        whereabouts = Whereabouts(runtime.xrpc, runtime.network, tokens.did, deadline)
+        if (named := await whereabouts.other_than(self.host(tokens.pds))) is None:
+            return False
+        if await self._verdict(named, tokens, deadline) is None:
+            return False
+        self._suspect_move_at = -inf
+        await deadline.bound(self._distrust(tokens))
+        return True
+
     def host(self, url: str) -> Host:
-        return host_at(url, self._runtime, self._credentials.service)
+        return host_at(url, self._runtime.network, self._credentials.service)
 
     def close(self) -> None:
         self._closed = True
+        if self._deadline is not None:
+            self._deadline.abort()
         self._renewal.cancel()
 
+    def _now(self) -> float:
+        return self._runtime.clock.seconds()
+
     def _due(self, tokens: Tokens) -> bool:
-        return tokens.renew_at is not None and tokens.renew_at <= self._runtime.clock.seconds()
+        return tokens.renew_at is not None and tokens.renew_at <= self._now()
+
+    async def _verdict(self, host: Host, tokens: Tokens, deadline: Deadline) -> CallError | None:
+        """What `host` itself has against the token or the account, if anything."""
+        asking = self._runtime.xrpc.query(host, GET_SESSION, {}, tokens.access)
+        try:
+            return Status.in_answer(await deadline.bound(asking)).absence
+        except CredentialRefused as refusal:
+            return refusal
+        except Refused as refusal:
+            # To this request, a suspended account is one that cannot be found.
+            if refusal.code is Code.upstream_rejected:
+                return refusal
+            raise
+
+    async def _distrust(self, tokens: Tokens) -> Tokens:
+        """Renew `tokens`, and let no call use them even if that fails."""
+        if self.tokens is tokens:
+            self.tokens = evolve(tokens, renew_at=_IN_DOUBT)
+        return await self.renewed(tokens)
+
+    def _absence(self, away: CallError) -> CallError:
+        wait = max(ceil(self._ask_again_at - self._now()), 1)
+        retry_after = wait if away.code.retry == "after" else None
+        return CallError(away.code, away.reason, advice=away.advice, retry_after=retry_after)
 
     async def _renew(self) -> Tokens:
         try:
@@ -83,103 +209,75 @@ class Session:
         except CallError as problem:
             if self._closed:
                 raise _stopped() from None
-            self.problem = problem
-            if problem.code in LASTING:
-                self.tokens = None
-            raise
-        self.tokens, self.problem, self._expected_did = tokens, None, tokens.did
+            raise self._note(problem) from None
+        self.tokens, self.problem = tokens, None
+        self._away, self._away_pause, self._suspect_move_at = None, 0, inf
         return tokens
 
+    def _note(self, problem: CallError) -> CallError:
+        """Returns the problem as callers are to hear it."""
+        if problem.code in LASTING:
+            self.tokens, self._away = None, None
+        elif problem.code in AWAY:
+            self.tokens, self._away = None, problem
+        self._suspect_move_at = min(self._suspect_move_at, self._now() + _SUSPICION_SECONDS)
+        if self._away is not None:
+            # An outage says nothing new about an account that is away.
+            pause = max(2 * self._away_pause, _SHORTEST_AWAY_PAUSE)
+            self._away_pause = min(pause, _LONGEST_AWAY_PAUSE)
+            self._ask_again_at = self._now() + self._away_pause
+            problem = self._absence(self._away)
+        self.problem = problem
+        if self._away is not None:
+            self._went_away()
+        return problem
+
     async def _obtain(self, saved: Sessions) -> Tokens:
-        key = self._credentials.digest
-        if self._unsaved is not None:
-            return await self._save(saved, self._unsaved)
-        old = self.tokens
-        if old is None and (old := await saved.load(key)) and not self._due(self._verified(old)):
-            return old
+        if (old := self._unsaved) is not None:
+            if not self._due(await self._save(saved, old)):
+                return old
+        elif (old := self.tokens) is None and (old := await saved.load(self._credentials.digest)):
+            check_did(old.did, self._did)
+            self._did, self._handle = old.did, old.handle
+            if not self._due(old):
+                return old
+            if old.renew_at == _IN_DOUBT and self.problem is None:
+                # What was wrong with them is not saved, and only a look-up would show a move.
+                self._suspect_move_at = -inf
         async with self._runtime.logins:
-            deadline = Deadline.after(self._runtime.clock, CALL_SECONDS)
-            tokens = await deadline.bound(self._refresh(old)) if old else None
-            if tokens is None:
-                if old:
+            login = self._login(old)
+            try:
+                tokens = await login.run()
+            except CallError as problem:
+                ended = problem.code in (*AWAY, *LASTING)
+                if login.latest is not None and (ended or login.latest is not old):
                     self.tokens = None
-                    await saved.forget(key)
-                tokens = await deadline.bound(self._log_in(saved))
+                    await self._save(saved, evolve(login.latest, renew_at=_IN_DOUBT))
+                raise
+            finally:
+                self.logins += login.logged_in
         self._issued += 1
         return await self._save(saved, tokens)
 
+    def _login(self, old: Tokens | None) -> Login:
+        now, away = self._now(), self._away
+        if suspect := now >= self._suspect_move_at:
+            self._suspect_move_at = now + _SUSPICION_SECONDS
+        self._deadline = Deadline.after(self._runtime.clock, CALL_SECONDS)
+        return Login(
+            runtime=self._runtime,
+            credentials=self._credentials,
+            deadline=self._deadline,
+            did=self._did,
+            latest=old,
+            name=self.name,
+            was_away=away is not None,
+            may_have_moved=suspect or (away is not None and away.code is Code.account_moved),
+        )
+
     async def _save(self, saved: Sessions, tokens: Tokens) -> Tokens:
         # If the disk is full they wait here, so that no second login is spent on them.
-        self._unsaved = tokens
+        self._unsaved, self._did, self._handle = tokens, tokens.did, tokens.handle
         await saved.save(self._credentials.digest, tokens)
         self._unsaved = None
         return tokens
-
-    async def _refresh(self, old: Tokens) -> Tokens | None:
-        try:
-            answer = await self._runtime.xrpc.procedure(
-                self.host(old.pds), "com.atproto.server.refreshSession", None, old.refresh
-            )
-        except CredentialRefused:
-            return None
-        return self._tokens(answer, old.pds)
-
-    async def _log_in(self, saved: Sessions) -> Tokens:
-        handle, service = self._credentials.handle, self._credentials.service
-        until, now = await saved.held_until(handle), self._runtime.clock.seconds()
-        if until > now:
-            raise CallError(
-                Code.upstream_rate_limited,
-                f"The service allows this account no login until {format_time(until)}.",
-                retry_after=ceil(until - now),
-                resets_at=format_time(until),
-            )
-        host = Host(service) if service else await find_service(self._runtime, handle)
-        body = {"identifier": handle, "password": self._credentials.password}
-        try:
-            answer = await self._runtime.xrpc.procedure(
-                host, "com.atproto.server.createSession", body
-            )
-        except Refused as refusal:
-            if refusal.code is Code.upstream_rate_limited:
-                wait = refusal.details["retry_after"]
-                await saved.hold(handle, self._runtime.clock.seconds() + wait)
-            raise
-        self.logins += 1
-        tokens = self._tokens(answer, host.url)
-        self._log.info("Logged in as {did}.", did=tokens.did)
-        return tokens
-
-    def _tokens(self, answer: Json, asked: str) -> Tokens:
-        match answer:
-            case {
-                "did": str(did),
-                "handle": str(handle),
-                "accessJwt": str(access),
-                "refreshJwt": str(refresh),
-            } if syntax.is_did(did) and syntax.is_handle(handle):
-                pds = pds_in(answer.get("didDoc")) or asked
-                self.host(pds)
-                return self._verified(
-                    Tokens(did, handle, pds, access, refresh, self._renewal_time(access))
-                )
-        raise Unreadable("The service's answer to a login could not be read.")
-
-    def _verified(self, tokens: Tokens) -> Tokens:
-        if self._expected_did not in (None, tokens.did):
-            raise CallError(
-                Code.account_identity_changed,
-                f"The credentials belong to {tokens.did}, not to {self._expected_did}.",
-            )
-        return tokens
-
-    def _renewal_time(self, access: str) -> float | None:
-        try:
-            claims = get_jwt_payload(access)
-        except (InvalidTokenError, ValueError):
-            return None
-        if claims.exp is None or claims.iat is None:
-            return None
-        # Counted from now, since the service's clock need not agree with ours.
-        lifetime = max(claims.exp - claims.iat, 2 * _RENEW_EARLY_SECONDS)
-        return float(self._runtime.clock.seconds() + lifetime - _RENEW_EARLY_SECONDS)

@@ -27,5 +27,6 @@ class StandaloneAccount:
         tokens = await self._session.current()
         await self._roster.put(Account(tokens.handle, tokens.did, self._credentials))
         self._identity = await self._roster.named(tokens.handle)
+        self._identity.session.name = None
         self._identity.session.logins += self._session.logins
         return self._identity

@@ -5,6 +5,7 @@ import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import suppress
 
 from attrs import asdict, evolve
 from msgspec import UNSET
@@ -15,7 +16,8 @@ from at_mcp.cli.declaration import NAME, Report, command, option
 from at_mcp.cli.files import find, grant_file, saved, settings_for
 from at_mcp.cli.state import State, with_state
 from at_mcp.cli.terminal import standard_input, table
-from at_mcp.errors import SetupError
+from at_mcp.errors import Code, SetupError
+from at_mcp.quoting import defuse
 from at_mcp.settings import SECONDS, Settings, whole_number
 from at_mcp.syntax import Json
 
@@ -95,6 +97,24 @@ async def _logged_in(state: State, name: str, given: Credentials, did: str | Non
     )
 
 
+async def _new_host(state: State, settings: Settings, account: Account) -> str | None:
+    """Where the account has moved to, if it has."""
+    # Imported here, so that the commands that need only files start without Twisted.
+    from twisted.internet import reactor
+
+    from at_mcp.accounts.enrolment import new_host
+
+    known = False
+    # A daemon that serves another accounts file will not say.
+    with suppress(SetupError):
+        known = any(
+            row["did"] == account.did and row["problem"]["code"] == Code.account_moved.name
+            for row in (await state.ask("status"))["accounts"]
+            if row["problem"]
+        )
+    return await new_host(reactor, settings, account, known)
+
+
 def _caution(account: Account) -> str:
     if _APP_PASSWORD.fullmatch(account.credentials.password):
         return ""
@@ -154,7 +174,8 @@ def update(options: Namespace) -> Report:
     """
     Change an account's app password, handle or service.
 
-    Nothing is saved unless they log in to the same DID.
+    Nothing is saved unless they log in to the same DID. A new handle is found by itself, and so is
+    the new host of an account that has moved.
     """
     settings, name = settings_for(options), options.name
     old = find(saved(settings), name)
@@ -165,7 +186,11 @@ def update(options: Namespace) -> Report:
     )
 
     async def work(state: State) -> Report:
-        new = await _logged_in(state, name, credentials, old.did)
+        given = credentials
+        if options.service is None and (host := await _new_host(state, settings, old)):
+            print(f"{name} has moved to {defuse(host)}. Logging in there.", file=sys.stderr)
+            given = evolve(credentials, service=host)
+        new = await _logged_in(state, name, given, old.did)
         with editing_accounts(settings.accounts_file) as accounts:
             accounts[name] = evolve(find(accounts, name), credentials=new.credentials)
         return _report(settings, new, "Updated", await _applied(state, settings) + _caution(new))

@@ -6,6 +6,8 @@ from attrs import astuple, field, frozen
 
 from at_mcp.store.database import Table, transaction
 
+_FIRST_HOST = "first host of "
+
 
 @frozen
 class Tokens:
@@ -36,6 +38,18 @@ class Sessions(Table):
     @transaction
     def forget(self, sql: Connection, credentials: str) -> None:
         sql.execute("DELETE FROM sessions WHERE credentials = ?", (credentials,))
+        sql.execute("DELETE FROM facts WHERE name = ?", (_FIRST_HOST + credentials,))
+
+    @transaction
+    def first_host(self, sql: Connection, credentials: str) -> str | None:
+        """Where a session began, if it has since followed its account elsewhere."""
+        name = _FIRST_HOST + credentials
+        row = sql.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+        return str(row[0]) if row else None
+
+    @transaction
+    def keep_first_host(self, sql: Connection, credentials: str, url: str) -> None:
+        sql.execute("INSERT OR IGNORE INTO facts VALUES (?, ?)", (_FIRST_HOST + credentials, url))
 
     @transaction
     def held_until(self, sql: Connection, handle: str) -> float:

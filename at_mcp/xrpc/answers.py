@@ -32,7 +32,7 @@ def failure_of(answer: Answer, secrets: Iterable[str | None], now: float) -> Ups
     hidden = list(filter(None, secrets))
     name, message = (_redacted(body.get(key), hidden) for key in ("error", "message"))
     status = answer.status
-    said = f" ({excerpt(words, 200)})" if (words := message or name) else ""
+    said = _said(message or name)
     details: Json = {"http_status": status, "service_error": name, "upstream_message": message}
 
     # "Bad token scope" means that the token is good, and the method closed to it.
@@ -55,6 +55,22 @@ def failure_of(answer: Answer, secrets: Iterable[str | None], now: float) -> Ups
         return Refused(Code.upstream_rejected, f"The service refused this{said}.", **details)
     reason = f"The service answered with status {status}{said}."
     return Indeterminate(Code.upstream_unavailable, reason, **details)
+
+
+def passed_on(refusal: UpstreamError) -> UpstreamError:
+    """`refusal`, once it is known to be no verdict on our credentials."""
+    if not isinstance(refusal, CredentialRefused):
+        return refusal
+    said = _said(refusal.details.get("upstream_message") or refusal.name)
+    return Refused(
+        Code.upstream_rejected,
+        f"The service refused this{said}, though the account's session is good.",
+        **refusal.details,
+    )
+
+
+def _said(words: str | None) -> str:
+    return f" ({excerpt(words, 200)})" if words else ""
 
 
 def _redacted(value: object, secrets: list[str]) -> str | None:

@@ -46,11 +46,11 @@ async def identity_status(call: Call, arguments: NoArguments) -> IdentityStatus:
         # A login that is under way is worth a short wait.
         with suppress(CallError):
             await call.deadline.within(_LOGIN_WAIT_SECONDS, call.ready())
-    tokens, problem = identity.session.tokens, identity.problem
+    problem = identity.problem
     return IdentityStatus(
         logged_in=identity.ready,
         did=call.did,
-        handle=tokens.handle if tokens else identity.account.credentials.handle,
+        handle=identity.handle,
         login_count=identity.session.logins,
         write_quota=await Quota(call.runtime.database).usage(
             call.did, identity.allowance, call.now()
