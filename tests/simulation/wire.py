@@ -42,6 +42,8 @@ class Wire:
     async def send(self, request):
         if self._cut:
             raise NeverSent("the process is dead")
+        if "/did:" in request.url:
+            raise NeverSent("there is no directory of DIDs")
         world, asked = self._world, Asked.of(request, current_call.get())
         world.rules.sent(asked)
         fault = world.wire_fault(asked)

@@ -110,8 +110,8 @@ class Clockwork:
         url = urlsplit(request.url)
         match url.path.rpartition(".")[2]:
             case "createSession":
-                handle = json.loads(request.body)["identifier"]
-                did = f"did:plc:{handle.removesuffix('.test')}"
+                did = json.loads(request.body)["identifier"]
+                handle = f"{did.removeprefix('did:plc:')}.test"
                 body = {"did": did, "handle": handle, "accessJwt": did, "refreshJwt": did}
                 body["didDoc"] = {"id": did}
             case "getPreferences":
