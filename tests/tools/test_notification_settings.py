@@ -94,8 +94,9 @@ async def test_notifications_are_marked_seen_to_the_millisecond(agent, rig, netw
     now = await agent.call("update_seen")
     assert (unread(), now["note"]) == (0, None)
 
-    later = format_time(rig.clock.seconds() + 3630)
-    future = await agent.call("update_seen", seen_at=later)
-    assert rig.proxy.seen("updateSeen")[-1].json == {"seenAt": later}
-    assert "seconds from now" in future["note"]
+    future = await agent.call("update_seen", seen_at="2099-01-01T00:00:00Z")
+    assert now["seen_at"] <= future["seen_at"] <= format_time(rig.clock.seconds())
+    assert "in the future" in future["note"]
+    bob.mention(agent.person)
+    assert unread() == 1
     await agent.refused("invalid_arguments", "update_seen", seen_at="yesterday")

@@ -5,7 +5,7 @@ from typing import Annotated
 from attrs import frozen
 
 from at_mcp.accounts.call import Call
-from at_mcp.errors import CallError, Code
+from at_mcp.errors import CallError, Code, Unreadable
 from at_mcp.tools.declaration import Tool
 from at_mcp.tools.kinds import BATCH, Actor, PageArguments
 from at_mcp.tools.reading.judged import read_judged
@@ -86,8 +86,12 @@ async def get_relationships(call: Call, arguments: RelationshipsArguments) -> Re
         for view in views_in(answer, "relationships"):
             if isinstance(view, dict) and (did := string(view, "did")):
                 views[did] = view
+            elif isinstance(view, dict) and view.get("notFound") is True:
+                views[string(view, "actor") or ""] = {}
+        if not views.keys() >= set(asked):
+            raise Unreadable("The service's answer leaves out an account that was asked for.")
     items = [
-        relationship_of(other, views.get(did or "", {}))
+        relationship_of(other, views[did] if did else {})
         for other, did in zip(others, dids, strict=True)
     ]
     return Relationships(actor=actor, count=len(items), items=items)

@@ -9,7 +9,7 @@ from at_mcp.accounts.call import Call
 from at_mcp.accounts.catching_up import caught_up
 from at_mcp.accounts.preferences import Change
 from at_mcp.errors import Unreadable, invalid
-from at_mcp.syntax import Json, format_time, parse_time
+from at_mcp.syntax import Json, format_time
 from at_mcp.tools.declaration import Tool
 from at_mcp.tools.kinds import NoArguments, about
 from at_mcp.tools.writing.changes import UNDO_WITH_PREVIOUS, ChangeReceipt, checked_time
@@ -154,8 +154,9 @@ class SeenReceipt(Receipt):
 async def update_seen(call: Call, arguments: SeenArguments) -> SeenReceipt:
     """Mark notifications up to a time as read."""
     seen_at = checked_time("seen_at", arguments.seen_at or format_time(call.now()))
-    await call.procedure("notification.updateSeen", {"seenAt": seen_at})
     note = None
-    if (ahead := round(parse_time(seen_at) - call.now())) > 0:
-        note = f"seen_at is {ahead} seconds from now. Whatever arrives until then counts as read."
+    # The service never moves it back, so nothing would be unread until that time.
+    if seen_at > (now := format_time(call.now())):
+        seen_at, note = now, f"{seen_at} is in the future, so the present time was used."
+    await call.procedure("notification.updateSeen", {"seenAt": seen_at})
     return SeenReceipt(action="update_seen", seen_at=seen_at, note=note)

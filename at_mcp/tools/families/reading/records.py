@@ -6,8 +6,10 @@ from attrs import frozen
 
 from at_mcp.accounts.call import Call
 from at_mcp.accounts.repository import Repository
+from at_mcp.accounts.whereabouts import Status
+from at_mcp.errors import CallError, Code, Refused
 from at_mcp.quoting import json_line
-from at_mcp.syntax import Json
+from at_mcp.syntax import AtUri, Json
 from at_mcp.tools.declaration import Tool
 from at_mcp.tools.kinds import RecordUri, about
 from at_mcp.tools.reading.lookups import found, nothing_at
@@ -16,6 +18,20 @@ from at_mcp.views.text import Text, fenced_start, identifier, lines, say
 
 # Some clients cannot parse a result that is nested much deeper.
 _MAX_DEPTH = 64
+# A PDS asks the AppView for the records of accounts that it does not host. It has only these.
+_INDEXED = {
+    *("actor.profile", "actor.status", "labeler.service", "notification.declaration"),
+    *(
+        "feed.generator",
+        "feed.like",
+        "feed.post",
+        "feed.postgate",
+        "feed.repost",
+        "feed.threadgate",
+    ),
+    *("graph.block", "graph.follow", "graph.list", "graph.listitem", "graph.starterpack"),
+    *("chat.bsky.actor.declaration", "com.germnetwork.declaration"),
+}
 
 
 @frozen(kw_only=True)
@@ -42,10 +58,31 @@ def _record_text(record: StoredRecord, arguments: RecordArguments) -> Text:
 
 @Tool.read(text=_record_text)
 async def get_record(call: Call, arguments: RecordArguments) -> StoredRecord:
-    """Anyone's record of any kind, as raw JSON. For what the other reads do not show."""
+    """A record as raw JSON. From an account on another PDS, only this app's kinds of record."""
     if (record := await found(arguments.uri, Repository(call).get(arguments.uri))) is None:
-        raise nothing_at(arguments.uri)
+        if await _within_reach(call, AtUri.parse(arguments.uri)):
+            raise nothing_at(arguments.uri)
+        raise CallError(
+            Code.not_served,
+            f"{arguments.uri} cannot be read from here: its account is not active on this PDS, "
+            "and the AppView keeps no records of that kind.",
+            advice="It may well exist.",
+            uri=arguments.uri,
+        )
     return StoredRecord(record.uri, record.cid, _cut(record.value, _MAX_DEPTH))
+
+
+async def _within_reach(call: Call, uri: AtUri) -> bool:
+    """Whether the record would have been found, were it there."""
+    if uri.authority == call.did or call.network.local(uri.collection) in _INDEXED:
+        return True
+    try:
+        answer = await call.query("com.atproto.sync.getRepoStatus", did=uri.authority)
+    except Refused as refusal:
+        if Status.in_refusal(refusal) is None:
+            raise
+        return False
+    return Status.in_answer(answer) is Status.active
 
 
 def _cut(value: Any, depth: int) -> Any:
