@@ -67,6 +67,12 @@ def is_tid(text: str) -> bool:
     return _TID.fullmatch(text) is not None
 
 
+def tid_time(tid: str) -> float:
+    """The Unix time that a TID holds."""
+    number = sum(_TID_DIGITS.index(digit) << 5 * place for place, digit in enumerate(tid[::-1]))
+    return (number >> 10) / 1e6
+
+
 def is_language(text: str) -> bool:
     return is_post_language(text) or _HISTORIC_LANGUAGE.fullmatch(text) is not None
 

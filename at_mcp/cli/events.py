@@ -7,7 +7,7 @@ from attrs import asdict, evolve
 from msgspec import UNSET, UnsetType
 
 from at_mcp import syntax
-from at_mcp.accounts.config import Receiver
+from at_mcp.accounts.config import Receiver, account_name
 from at_mcp.cli.accounts import change, public
 from at_mcp.cli.declaration import NAME, Report, command, option
 from at_mcp.cli.files import settings_for
@@ -45,11 +45,16 @@ def delivery(options: Namespace) -> Report:
     return Report(data, f"Set the delivery of {account.id}. {then}")
 
 
+def _name_or_did(text: str) -> str:
+    return text.strip() if syntax.is_did(text.strip()) else account_name(text)
+
+
 @command(
-    NAME,
+    option("name", metavar="NAME", type=_name_or_did, help="its name, or a removed one's DID"),
     option("--retry", action="store_true", help="try the first event now"),
     option("--skip", metavar="ID", type=str, help="set an event aside, so that the lane moves on"),
     option("--replay", metavar="ID", type=str, help="queue an event that was set aside"),
+    option("--discard", action="store_true", help="drop all its saved events, for good"),
     option("--limit", metavar="N", type=whole_number(1, 10_000), default=50, help="default: 50"),
 )
 def outbox(options: Namespace) -> Report:
@@ -59,10 +64,15 @@ def outbox(options: Namespace) -> Report:
         if options.retry and not state.live:
             return Report({}, "", NO_DAEMON, "service_unavailable")
         asked = {key: getattr(options, key) for key in ("name", "limit", "retry", "skip", "replay")}
+        if options.discard:
+            if options.skip or options.replay:
+                raise SetupError("--discard drops every event, so it takes no --skip or --replay.")
+            asked["discard"] = True
         answer = await state.ask("outbox", **asked)
         columns = ("id", "state", "accepted_at", "attempts", "last_failure", "uri")
         rows = [[event.get(column) for column in columns] for event in answer["events"]]
         parts = [
+            options.discard and f"Discarded {answer['discarded']} events.",
             f"{options.name}: {events_of({'inbound': answer})}",
             answer["delivery"] and f"Delivery is {stall_of(answer['delivery'])}",
             table(("ID", "STATE", "ACCEPTED", "TRIES", "REASON", "URI"), rows),

@@ -8,7 +8,14 @@ from at_mcp.cli.declaration import NAME, Report, command, option
 from at_mcp.cli.files import settings_for
 from at_mcp.cli.state import NO_DAEMON, State, with_state
 from at_mcp.cli.terminal import standard_input, table
-from at_mcp.endpoint.standing import NEEDS_RELOAD, events_of, stall_of, state_of, stream_of
+from at_mcp.endpoint.standing import (
+    NEEDS_RELOAD,
+    events_of,
+    removed_of,
+    stall_of,
+    state_of,
+    stream_of,
+)
 from at_mcp.errors import invalid
 from at_mcp.network import Network
 from at_mcp.quoting import excerpt
@@ -38,6 +45,7 @@ def _standing(answer: Json) -> str:
             row["needs_reload"] and NEEDS_RELOAD,
         ]
         notes += [f"{name}: {trouble}" for trouble in troubles if trouble]
+    notes += map(removed_of, answer.get("removed", ()))
     if answer["stream"]:
         notes.append(f"Jetstream: {stream_of(answer['stream'])}")
     headings = ("NAME", "HANDLE", "STATE", "QUOTA", "EVENTS")

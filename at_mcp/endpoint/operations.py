@@ -142,6 +142,7 @@ class Operations:
             "network": self.runtime.network.name,
             "accounts": list(rows.values()),
             "stream": self.inbound.stream_status(),
+            "removed": await self.inbound.unclaimed({row["did"] for row in rows.values()}),
             "configuration_problem": problem,
         }
 
@@ -209,17 +210,48 @@ class Operations:
 
     @_offered
     async def outbox(
-        self, name: str, limit: int, retry: bool, skip: str | None, replay: str | None
+        self,
+        name: str,
+        limit: int,
+        retry: bool,
+        skip: str | None,
+        replay: str | None,
+        discard: bool = False,
     ) -> Json:
+        """A removed account goes by its last name or its DID. Its events can only be dropped."""
+        if await self.roster.find(name) is None and (removed := await self._removed(name)):
+            if retry or skip is not None or replay is not None:
+                raise SetupError(f"{name} was removed. Add it again, or give only --discard.")
+            return await self._outbox_of_removed(removed, limit, discard)
         identity = await self.roster.named(name)
         if skip is not None and not await self.inbound.skip(identity, skip):
             raise SetupError(f"{name} has no pending event {excerpt(skip)}.")
         if replay is not None and not await self.inbound.replay(identity, replay):
             raise SetupError(f"{name} has set aside no event {excerpt(replay)}.")
-        if retry:
+        discarded = await self.inbound.discard(identity.did) if discard else 0
+        if retry or discard:
             await self.inbound.retry(identity)
-        events = await self.inbound.outbox(identity, limit)
-        return {**await self.inbound.status(identity), "events": events}
+        events = await self.inbound.outbox(identity.did, limit)
+        return {**await self.inbound.status(identity), "events": events, "discarded": discarded}
+
+    async def _removed(self, name: str) -> Json | None:
+        removed = await self.inbound.unclaimed({each.did for each in await self.roster.all()})
+        named = [each for each in removed if name in (each["name"], each["did"])]
+        if len(named) > 1:
+            dids = ", ".join(each["did"] for each in named)
+            raise SetupError(f"Several removed accounts were named {name}. Give one of: {dids}")
+        return next(iter(named), None)
+
+    async def _outbox_of_removed(self, removed: Json, limit: int, discard: bool) -> Json:
+        discarded = await self.inbound.discard(removed["did"]) if discard else 0
+        return {
+            "consumer": "removed",
+            **{count: 0 if discard else removed[count] for count in ("pending", "set_aside")},
+            **dict.fromkeys(("full", "more_upstream"), False),
+            **dict.fromkeys(("oldest_seconds", "problem", "delivery")),
+            "events": await self.inbound.outbox(removed["did"], limit),
+            "discarded": discarded,
+        }
 
     async def _started(self, name: str) -> IdentityService:
         identity = await self.roster.named(name)

@@ -25,8 +25,18 @@ def events_of(row: Json) -> str:
         oldest is not None and f"oldest {_duration(oldest)}",
         inbound["set_aside"] and f"{inbound['set_aside']} set aside",
         inbound["full"] and "full, so collection is held",
+        inbound.get("more_upstream") and "more upstream",
     ]
     return ", ".join(part for part in parts if part)
+
+
+def removed_of(removed: Json) -> str:
+    count, name = removed["pending"] + removed["set_aside"], removed["name"]
+    who = f"{name} ({removed['did']})" if name else removed["did"]
+    return (
+        f"{who} was removed, and has {count} saved events. "
+        f"To drop them: at-mcp outbox {removed['did']} --discard"
+    )
 
 
 def stall_of(lane: Json) -> str:

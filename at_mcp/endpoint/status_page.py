@@ -44,6 +44,7 @@ def status_page(
 
 def _account(network: Network, row: Json, posts: list[Deed]) -> Tag:
     quota, lane = row["write_quota"], row["delivery"]
+    problem = row["inbound"]["problem"]
     resets = f", resets {moment(quota['resets_at'])}" if quota["resets_at"] else ""
     tone = "good" if row["ready"] else "faint" if row["disconnected"] else "bad"
     return tags.section(
@@ -63,6 +64,7 @@ def _account(network: Network, row: Json, posts: list[Deed]) -> Tag:
             tags.dt("Events"),
             tags.dd(events_of(row)),
             [tags.dt("Delivery"), tags.dd(defuse(stall_of(lane)), class_="bad")] if lane else "",
+            [tags.dt("Problem"), tags.dd(defuse(problem), class_="bad")] if problem else "",
         ),
         tags.ol([_post(network, post) for post in posts]) if posts else "",
     )

@@ -1,9 +1,11 @@
 """Where collection and delivery join the tree of services, and what an operator can ask of them."""
 
+from collections.abc import Collection
 from itertools import count
 from math import sqrt
 from typing import TYPE_CHECKING, Any
 
+from attrs import asdict
 from twisted.application.service import IService, MultiService
 from twisted.logger import Logger
 
@@ -15,7 +17,10 @@ from at_mcp.inbound.consumers import check_delivery, uses_inbox, webhook_for
 from at_mcp.inbound.inbox import Inbox
 from at_mcp.inbound.lane import Lane
 from at_mcp.inbound.poller import Poller
+from at_mcp.inbound.sweep import OVERLAP_SECONDS
 from at_mcp.store.outbox import Entry, Outbox
+from at_mcp.store.progress import Progress
+from at_mcp.store.stream import StreamProgress
 from at_mcp.syntax import Json, format_time
 from at_mcp.xrpc.tls import Trust
 
@@ -40,6 +45,7 @@ class Inbound(MultiService):
         self._outbox = Outbox(
             runtime.database, settings.inbound_max_events, settings.inbound_max_bytes
         )
+        self._progress = Progress(runtime.database, self._outbox)
         self._phases = (number * _GOLDEN % 1 for number in count())
         self._stream: Jetstream | None = None
         if background and settings.jetstream:
@@ -50,7 +56,8 @@ class Inbound(MultiService):
                     "AT_MCP_JETSTREAM is on, but the network names no Jetstream. "
                     "Set AT_MCP_JETSTREAM_URL."
                 )
-            self._stream = jetstream.Jetstream(reactor, runtime, trust, self._outbox, url)
+            store = StreamProgress(runtime.database, self._outbox, settings.notifications)
+            self._stream = jetstream.Jetstream(reactor, runtime, trust, store, url)
             self._stream.setServiceParent(self)
 
     def check(self, accounts: list[Account]) -> None:
@@ -59,7 +66,7 @@ class Inbound(MultiService):
             check_delivery(self._settings, accounts)
 
     def children(self, identity: IdentityService) -> list[IService]:
-        settings, outbox = self._settings, self._outbox
+        settings, progress = self._settings, self._progress
         polls = self._background and settings.notifications
         phase = next(self._phases) if polls else None
         children: list[IService] = []
@@ -67,18 +74,19 @@ class Inbound(MultiService):
         def arrived() -> None:
             _wake(identity)
 
+        poller = Poller(identity, progress, arrived, phase)
         if uses_inbox(settings, identity.account):
-            poller = Poller(identity, outbox, arrived, phase)
-            children += [poller, Inbox(outbox, poller)]
+            children += [poller, Inbox(progress, poller)]
         elif self._background:
-            since = self._runtime.clock.seconds() if polls else None
-            outbox.open_for_webhook(identity.did, since).addErrback(
+            now = self._runtime.clock.seconds()
+            floor = now - OVERLAP_SECONDS if polls else None
+            progress.open_for_webhook(identity.did, identity.account.id, floor, now).addErrback(
                 lambda failure: self._log.warn("{problem}", problem=failure.value)
             )
             if polls:
-                children.append(Poller(identity, outbox, arrived, phase))
+                children.append(poller)
             if webhook := webhook_for(settings, identity.account):
-                children.append(Lane(identity, outbox, webhook))
+                children.append(Lane(identity, self._outbox, webhook, poller.refill))
         if self._stream is not None:
             children.append(self._stream.subscribe(identity, arrived))
         return children
@@ -99,14 +107,14 @@ class Inbound(MultiService):
                 "attempts": first.attempts,
                 "pending": lane.pending,
             }
-        poller = identity.namedServices.get(Poller.name)
         return {
             "consumer": consumer,
             "pending": lane.pending,
             "set_aside": lane.set_aside,
             "oldest_seconds": round(max(now - first.accepted_at, 0), 3) if first else None,
             "full": lane.full,
-            "problem": poller.problem.reason if poller and poller.problem else None,
+            "more_upstream": lane.behind,
+            "problem": _problem(identity),
             "delivery": delivery,
         }
 
@@ -122,9 +130,16 @@ class Inbound(MultiService):
             "problem": stream.problem,
         }
 
-    async def outbox(self, identity: IdentityService, limit: int) -> list[Json]:
+    async def unclaimed(self, dids: Collection[str]) -> list[Json]:
+        """The accounts, other than `dids`, that still have events saved."""
+        return [asdict(each) for each in await self._outbox.holders() if each.did not in dids]
+
+    async def discard(self, did: str) -> int:
+        return await self._outbox.discard(did)
+
+    async def outbox(self, did: str, limit: int) -> list[Json]:
         """The first `limit` pending events in order, then the first `limit` set aside."""
-        return [_listed(entry) for entry in await self._outbox.entries(identity.did, limit)]
+        return [_listed(entry) for entry in await self._outbox.entries(did, limit)]
 
     async def retry(self, identity: IdentityService) -> None:
         if lane := identity.namedServices.get(Lane.name):
@@ -148,6 +163,17 @@ def _wake(identity: IdentityService) -> None:
     for name in (Lane.name, Inbox.name):
         if consumer := identity.namedServices.get(name):
             consumer.wake()
+
+
+def _problem(identity: IdentityService) -> str | None:
+    services, problems = identity.namedServices, []
+    if poller := services.get(Poller.name):
+        problems += [poller.problem and poller.problem.reason, poller.fault]
+    if lane := services.get(Lane.name):
+        problems.append(lane.problem)
+    if inbox := services.get(Inbox.name):
+        problems.append(inbox.fault)
+    return " ".join(dict.fromkeys(filter(None, problems))) or None
 
 
 def _listed(entry: Entry) -> Json:

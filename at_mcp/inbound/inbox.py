@@ -1,14 +1,18 @@
 """The consumer of an account that has no webhook: its agent comes and asks."""
 
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from math import inf
 
-from attrs import frozen
 from twisted.application.service import Service
 from twisted.internet.defer import Deferred
+from twisted.logger import Logger
 
 from at_mcp.accounts.call import Call
-from at_mcp.inbound.poller import OVERLAP_SECONDS, Poller
-from at_mcp.store.outbox import Outbox, Parcel
+from at_mcp.errors import CallError
+from at_mcp.inbound.poller import Poller
+from at_mcp.store.outbox import Queue, Selection
+from at_mcp.store.progress import Progress
 from at_mcp.waiting import OutOfTime
 
 LOOK_BACK_SECONDS = 24 * 3600
@@ -16,23 +20,20 @@ _SWEEP_WHILE_WAITING_SECONDS = 3
 _TOO_SHORT_TO_WAIT = 0.01
 # Kept back from the call's deadline, to read what came before each event.
 _SPARE_SECONDS = 4
-
-
-@frozen
-class Contents:
-    """`note` says why there may be events that are not counted yet."""
-
-    parcels: list[Parcel]
-    pending: int
-    note: str | None
+# How long a call that has events to show waits for a backlog of reactions.
+_REACTIONS_SECONDS = 1
 
 
 class Inbox(Service):
-    name = "inbox"
+    """`fault` says that showing an event has failed through a bug of ours."""
 
-    def __init__(self, outbox: Outbox, poller: Poller) -> None:
+    name = "inbox"
+    _log = Logger()
+
+    def __init__(self, store: Progress, poller: Poller) -> None:
+        self.fault: str | None = None
         self._poller = poller
-        self._outbox = outbox
+        self._store, self._outbox = store, store.outbox
         self._waiting: list[Deferred[None]] = []
 
     def wake(self) -> None:
@@ -40,20 +41,27 @@ class Inbox(Service):
         for waiter in waiting:
             waiter.callback(None)
 
-    async def read(self, call: Call, limit: int, wait_seconds: float) -> Contents:
-        """The oldest events. An empty inbox that could not be swept raises the reason."""
-        deadline = call.deadline
+    async def read(
+        self, call: Call, limit: int, kinds: Collection[str], wait_seconds: float
+    ) -> tuple[Selection, str | None]:
+        """
+        Some events, and a note if there may be others that are not counted yet.
+
+        An empty inbox that could not be swept raises the reason.
+        """
+        deadline, now = call.deadline, call.now()
         # What is left of the deadline when the wait is over.
         spare = max(deadline.remaining - wait_seconds, _SPARE_SECONDS)
-        since = call.now() - LOOK_BACK_SECONDS + OVERLAP_SECONDS
-        await self._outbox.open_inbox(call.did, since)
+        name = call.identity.account.id
+        await self._store.open_inbox(call.did, name, now - LOOK_BACK_SECONDS, now)
         while True:
             arrival: Deferred[None] = Deferred()
             self._waiting.append(arrival)
             try:
-                swept = await self._sweep(call)
-                parcels, pending = await self._outbox.take(call.did, limit)
-                if parcels or deadline.remaining < spare + _TOO_SHORT_TO_WAIT or call.caller.gone:
+                swept = await self._collect(call, kinds)
+                found = await self._outbox.select(call.did, limit, kinds)
+                over = deadline.remaining < spare + _TOO_SHORT_TO_WAIT
+                if found.parcels or over or call.caller.gone:
                     break
                 with suppress(OutOfTime):
                     await deadline.within(_SWEEP_WHILE_WAITING_SECONDS, arrival, spare)
@@ -62,22 +70,43 @@ class Inbox(Service):
                 if arrival in self._waiting:
                     self._waiting.remove(arrival)
         if not swept:
-            return Contents(parcels, pending, "Newer events are still being collected.")
+            return found, "Newer events are still being collected."
         if (problem := self._poller.problem) is None:
-            return Contents(parcels, pending, None)
-        if not parcels:
+            return found, None
+        if not found.parcels:
             raise problem.with_traceback(None)
-        return Contents(parcels, pending, f"Newer events could not be collected. {problem.reason}")
+        return found, f"Newer events could not be collected. {problem.reason}"
 
     async def acknowledge(self, call: Call, ids: list[str]) -> int:
         """Returns how many are still pending."""
         _, pending = await self._outbox.take(call.did, 0, ids)
         return pending
 
-    async def _sweep(self, call: Call) -> bool:
+    @contextmanager
+    def surviving(self) -> Iterator[None]:
+        """For a step whose failure must not keep the other events from the agent."""
         try:
-            await call.deadline.bound(self._poller.refresh(), _SPARE_SECONDS)
+            yield
+        except CallError:
+            pass
+        except Exception:
+            self._log.failure("Showing an inbox's event failed unexpectedly.")
+            self.fault = "An event could not be shown in full; the log has the cause."
+
+    async def _collect(self, call: Call, kinds: Collection[str]) -> bool:
+        """False if it goes on past the time that this call can give it."""
+        poller, deadline = self._poller, call.deadline
+        try:
+            await deadline.bound(poller.refresh(), _SPARE_SECONDS)
+            wanted = not kinds or any(map(Queue.reactions.holds, kinds))
+            if wanted and poller.reactions_behind:
+                some = (await self._outbox.select(call.did, 0, kinds)).matching
+                patience = _REACTIONS_SECONDS if some else inf
+                await deadline.within(patience, poller.read_reactions(), _SPARE_SECONDS)
+                # While they were behind, the newest page was not read for them.
+                if not (await self._outbox.select(call.did, 0, kinds)).behind:
+                    await deadline.bound(poller.refresh(), _SPARE_SECONDS)
         except OutOfTime:
-            call.deadline.check()
+            deadline.check()
             return False
         return True

@@ -1,5 +1,6 @@
 """Delivering one account's events to its webhook: in order, one at a time, until accepted."""
 
+from collections.abc import Callable
 from typing import Any
 
 from twisted.application.service import Service
@@ -16,12 +17,24 @@ DELIVERY_SECONDS = 10
 
 
 class Lane(Service):
-    """An idle lane has no timer. It needs no session, so it delivers while a login fails."""
+    """
+    An idle lane has no timer. It needs no session, so it delivers while a login fails.
+
+    `emptied` is called when it has nothing left. `problem` is a failure that is not the receiver's.
+    """
 
     name = "lane"
     _log = Logger()
 
-    def __init__(self, identity: IdentityService, outbox: Outbox, webhook: Webhook) -> None:
+    def __init__(
+        self,
+        identity: IdentityService,
+        outbox: Outbox,
+        webhook: Webhook,
+        emptied: Callable[[], object],
+    ) -> None:
+        self.problem: str | None = None
+        self._emptied = emptied
         self._account = identity.account
         self._runtime = identity.runtime
         self._outbox = outbox
@@ -61,11 +74,15 @@ class Lane(Service):
     async def _attempt(self) -> float | None:
         self._attempting = True
         try:
-            return None if await self._drain() else 0
+            drained = await self._drain()
+            self.problem = None
+            return None if drained else 0
         except StateUnavailable as problem:
+            self.problem = problem.reason
             self._complain(problem.reason)
         except Exception:
             self._log.failure("Delivery for {name} failed unexpectedly.", name=self._account.id)
+            self.problem = "Delivery failed unexpectedly; the log has the cause."
         finally:
             self._attempting = False
         return 0
@@ -75,7 +92,9 @@ class Lane(Service):
         while self.running or self._accepted:
             self._woken = self._hurried = False
             parcels, _ = await self._outbox.take(self._account.did, 1, self._accepted)
-            self._accepted = []
+            delivered, self._accepted = bool(self._accepted), []
+            if delivered and not parcels:
+                self._emptied()
             if not self.running or not (parcels or self._woken):
                 break
             if parcels and not await self._deliver(parcels[0]) and not self._hurried:
@@ -94,7 +113,7 @@ class Lane(Service):
         except OutOfTime:
             reason = f"The receiver did not answer within {DELIVERY_SECONDS} seconds."
         else:
-            self._accepted, self._last_complaint = [parcel.id], None
+            self._accepted, self._last_complaint, self.problem = [parcel.id], None, None
             self._backoff.reset()
             return True
         if self.running:

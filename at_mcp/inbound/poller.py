@@ -1,37 +1,42 @@
-"""Collecting an account's notifications. It never marks one read."""
+"""
+When an account's notifications are collected; `sweep.py` has how. It never marks one read.
 
-from collections.abc import Callable
-from contextlib import suppress
+    idle      -> sweeping   on its schedule, when get_inbox asks, or when a webhook has emptied a
+                            lane that has a backlog. Those who ask meanwhile share the sweep.
+    sweeping  -> idle       once the queue that holds posts is level or held, or a request fails
+    sweeping  -> limited    on a 429, and idle again when the service's wait is over
+
+An inbox's backlog of reactions is read apart from the sweep that found it, so that however long it
+is, the next sweep can bring a new mention.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
 from math import inf
 
 from twisted.application.service import Service
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, DeferredList
 from twisted.internet.interfaces import IDelayedCall
 from twisted.internet.task import LoopingCall
 from twisted.logger import Logger
 
-from at_mcp.accounts.call import MAX_PAGES, Caller
+from at_mcp.accounts.call import Caller
 from at_mcp.accounts.identity import IdentityService
-from at_mcp.errors import CallError, Code, Unreadable
+from at_mcp.errors import CallError, Code
 from at_mcp.inbound.consumers import uses_inbox
-from at_mcp.inbound.events import REASONS
-from at_mcp.inbound.sweep import Sweep
-from at_mcp.store.outbox import Outbox
+from at_mcp.inbound.sweep import OVERLAP_SECONDS, Sweeper
+from at_mcp.store.outbox import Queue
+from at_mcp.store.progress import LaneProgress, Progress
 from at_mcp.syntax import Json
 from at_mcp.waiting import Shared
 
-# A notification can be listed some time after the moment that it is filed under.
-OVERLAP_SECONDS = 300
 _JUST_NOW_SECONDS = 1
-# A few dozen huge posts can make a page too large to read, so a smaller one is tried next.
-_PAGE_SIZES = (50, 10, 1)
 
 
 class Poller(Service):
     """
     Sweeps when asked and, given a `phase`, at that fraction of every interval.
 
-    `problem` is why the last sweep failed. `arrived` is called when one adds events.
+    `arrived` is called when events are added.
     """
 
     name = "poller"
@@ -40,25 +45,50 @@ class Poller(Service):
     def __init__(
         self,
         identity: IdentityService,
-        outbox: Outbox,
+        store: Progress,
         arrived: Callable[[], object],
         phase: float | None,
     ) -> None:
-        self.problem: CallError | None = None
+        runtime = identity.runtime
         self._identity = identity
-        self._clock = identity.runtime.clock
-        self._outbox = outbox
-        self._arrived = arrived
+        self._clock = runtime.clock
+        self._store = store
+        self._sweeper = Sweeper(
+            store,
+            runtime.network,
+            runtime.clock,
+            identity.did,
+            identity.account.id,
+            self._request,
+            arrived,
+        )
         self._phase = phase
-        self._for_inbox = uses_inbox(identity.runtime.settings, identity.account)
-        self._loop = LoopingCall(self.sweep)
+        self._for_inbox = uses_inbox(runtime.settings, identity.account)
+        self._loop = LoopingCall(self._sweep_on_schedule)
         self._loop.clock = self._clock
         self._first: IDelayedCall | None = None
         self._sweeping: Shared[None] = Shared()
-        # It outlives a failed page, so that a long backlog gets through a rate limit.
-        self._unfinished: Sweep | None = None
+        self._reading_reactions: Shared[None] = Shared()
+        self._problems: dict[str, CallError | None] = {}
         self._created_at = self._clock.seconds()
-        self._swept_at = self._limited_until = -inf
+        self._limited_until = -inf
+        # When the newest page was last read for each queue.
+        self._swept_at: dict[Queue, float] = {}
+        # The queues that had a backlog when they were last looked at.
+        self._behind: set[Queue] = set()
+
+    @property
+    def problem(self) -> CallError | None:
+        """Why the last sweep failed."""
+        return next(filter(None, self._problems.values()), None)
+
+    @property
+    def fault(self) -> str | None:
+        return self._sweeper.fault
+
+    @property
+    def reactions_behind(self) -> bool:
+        return Queue.reactions in self._behind
 
     def startService(self) -> None:
         super().startService()
@@ -66,95 +96,98 @@ class Poller(Service):
             interval = self._identity.runtime.settings.notifications_interval_seconds
             self._first = self._clock.callLater(self._phase * interval, self._loop.start, interval)
 
-    def stopService(self) -> Deferred[None]:
+    def stopService(self) -> Deferred[object]:
         super().stopService()
         if self._first is not None and self._first.active():
             self._first.cancel()
         if self._loop.running:
             self._loop.stop()
+        return DeferredList([self.sweep(), self.read_reactions()]).addCallback(lambda _: None)
+
+    def sweep(self, max_age: float = 0) -> Deferred[None]:
+        """
+        Fires when a sweep has ended, well or not. Cancelling it leaves the sweep running.
+
+        The newest page is not read again within `max_age` seconds.
+        """
+        return self._sweeping.join(lambda: self._attempt("sweep", lambda: self._sweep(max_age)))
+
+    def refresh(self) -> Deferred[None]:
+        """A sweep that get_inbox asks for."""
+        return self.sweep(_JUST_NOW_SECONDS)
+
+    def refill(self) -> None:
+        """A webhook has emptied the lane, and need not wait for the schedule to get its backlog."""
+        if self._behind and self.problem is None:
+            self.sweep(_JUST_NOW_SECONDS)
+
+    def read_reactions(self) -> Deferred[None]:
+        """Fires when an inbox's reactions are level or held, or reading them has failed."""
+        return self._reading_reactions.join(lambda: self._attempt("reactions", self._reactions))
+
+    def _sweep_on_schedule(self) -> Deferred[None]:
         return self.sweep()
 
-    def sweep(self) -> Deferred[None]:
-        """Fires when a sweep has ended, well or not. Cancelling it leaves the sweep running."""
-        return self._sweeping.join(self._attempt)
-
-    async def refresh(self) -> None:
-        """Sweep, unless one that left nothing behind has just ended."""
-        if self._unfinished is not None:
-            # If it is one that failed earlier, it knows nothing of what has come since.
-            await self.sweep()
-            if self.problem is not None:
-                return
-        if not 0 <= self._clock.seconds() - self._swept_at < _JUST_NOW_SECONDS:
-            await self.sweep()
-
-    async def _attempt(self) -> None:
+    async def _attempt(self, job: str, work: Callable[[], Awaitable[None]]) -> None:
         if not self.running or self._clock.seconds() < self._limited_until:
             return
         name, problem = self._identity.name, None
         try:
-            await self._collect()
+            await work()
         except CallError as error:
             problem = error
             if error.code is Code.upstream_rate_limited:
                 self._limited_until = self._clock.seconds() + error.details["retry_after"]
-            elif error.code in (Code.upstream_rejected, Code.response_unreadable):
-                # Its cursor may be what is wrong.
-                self._unfinished = None
         except Exception:
             self._log.failure("Collecting for {name} failed unexpectedly.", name=name)
-            problem, self._unfinished = CallError(Code.failed, "Collecting failed."), None
+            reason = "Collecting failed unexpectedly; the log has the cause."
+            problem = CallError(Code.failed, reason)
         if problem and self.running and problem.code is not (self.problem and self.problem.code):
             self._log.warn("Collecting for {name} failed. {why}", name=name, why=problem.reason)
-        self.problem = problem
+        self._problems[job] = problem
 
-    async def _collect(self) -> None:
-        identity, now = self._identity, self._clock.seconds()
-        lane = await self._outbox.state(identity.did)
-        if lane.full or (self._for_inbox and not lane.inbox_open):
+    async def _sweep(self, max_age: float) -> None:
+        if (lane := await self._load()) is None:
             return
-        resumed = self._unfinished is not None
-        if self._unfinished is None:
-            if (checkpoint := lane.checkpoint) is None:
-                # Opening the lane failed at the start. Left unopened, it would reach back for ever.
-                checkpoint = self._created_at
-                await self._outbox.open_for_webhook(identity.did, checkpoint)
-            since = min(checkpoint, now) - OVERLAP_SECONDS
-            network = identity.runtime.network
-            self._unfinished = Sweep(self._outbox, network, identity.did, since, now)
-        sweep = self._unfinished
+        posts = next(iter(lane.queues))
+        lane = await self._sweeper.read_backlog(lane, posts)
+        now = self._clock.seconds()
+        level = [queue for queue, progress in lane.queues.items() if progress.oldest is None]
+        if any(not 0 <= now - self._swept_at.get(queue, -inf) < max_age for queue in level):
+            lane = await self._sweeper.read_newest(lane, level)
+            self._swept_at |= dict.fromkeys(level, self._clock.seconds())
+            if posts in level:
+                lane = await self._sweeper.read_backlog(await self._current(lane), posts)
+        self._behind = {queue for queue, progress in lane.queues.items() if progress.oldest}
+        if self.reactions_behind:
+            self.read_reactions()
+        else:
+            self._problems["reactions"] = None
 
-        # Each page is a call of its own, so no deadline bounds the whole.
-        for _ in range(MAX_PAGES):
-            if sweep.complete:
-                break
-            await sweep.read(await self._page(sweep.cursor))
-        if not sweep.complete:
-            reason = f"The notifications go on past {MAX_PAGES} pages; the next sweep reads on."
-            raise CallError(Code.upstream_unavailable, reason)
-        intake = await sweep.accept(self._clock.seconds())
-        self._unfinished = None
-        if not (resumed or intake.refused or sweep.overflowed):
-            self._swept_at = self._clock.seconds()
-        if sweep.unreadable:
-            self._log.warn(
-                "{count} notifications for {name} could not be read, and were left out.",
-                count=sweep.unreadable,
-                name=identity.name,
-            )
-        if intake.grown:
-            self._arrived()
+    async def _reactions(self) -> None:
+        if (lane := await self._load()) is not None:
+            await self._sweeper.read_backlog(lane, Queue.reactions)
 
-    async def _page(self, cursor: str | None) -> Json:
-        def read(limit: int) -> Deferred[Json]:
-            method = "notification.listNotifications"
-            return self._identity.run(
-                Caller("poller"),
-                lambda call: call.query(method, limit=limit, reasons=REASONS, cursor=cursor),
-            )
+    async def _current(self, lane: LaneProgress) -> LaneProgress:
+        """A quick consumer may have made room since a queue was held."""
+        held = any(progress.held for progress in lane.queues.values())
+        return (held and await self._load()) or lane
 
-        *larger, smallest = _PAGE_SIZES
-        for limit in larger:
-            with suppress(Unreadable):
-                return await read(limit)
-        return await read(smallest)
+    async def _load(self) -> LaneProgress | None:
+        """None for an inbox that has never been read."""
+        identity, store, began = self._identity, self._store, self._created_at
+        lane = await store.load(identity.did, self._for_inbox)
+        if lane is None and not self._for_inbox:
+            # Opening it failed at the start.
+            floor = began - OVERLAP_SECONDS
+            await store.open_for_webhook(identity.did, identity.account.id, floor, began)
+            lane = await store.load(identity.did, False)
+        return lane
+
+    def _request(self, reasons: Sequence[str], cursor: str | None, limit: int) -> Deferred[Json]:
+        """Every request of collection. Each is a call of its own, so no deadline bounds a sweep."""
+        method = "notification.listNotifications"
+        return self._identity.run(
+            Caller("poller"),
+            lambda call: call.query(method, limit=limit, reasons=reasons, cursor=cursor),
+        )

@@ -1,21 +1,54 @@
 """
 Events that wait for their consumer, one ordered lane for each account.
 
-An event, the receipt that keeps it from being queued again, and its collector's progress are
-saved in one transaction. Nothing pending is evicted: a full lane refuses what is newer.
+An event's states:
+
+    upstream  --offer-->      pending      if it is new and its queue has room
+    pending   --take(done)--> gone         the receiver accepted it, or the agent acknowledged it
+    pending   --set_aside-->  set aside    the operator skipped it; it takes up no room
+    set aside --replay-->     pending      at the end of the lane
+    either    --discard-->    gone
+
+A receipt outlives the event, and deduplicates it. The event, its receipt and its collector's
+progress (`progress.py`, `stream.py`) are saved in one transaction. When receipts expire, the
+lane's floor rises past them, so that no sweep can take those events for new.
+
+Room is counted by queue: a webhook's lane is one queue, and an inbox has one for posts and one
+for reactions. Nothing pending is evicted. A full queue refuses what is newer, which stays
+upstream until the queue is half empty.
 """
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
+from enum import Enum
 from sqlite3 import Connection
 
-from attrs import astuple, field, frozen
+from attrs import field, frozen
 
 from at_mcp.store.database import Table, transaction
 
 RECEIPT_SECONDS = 3 * 86400
-# One lane may fill this fraction of the whole outbox.
+POSTS = ("mention", "reply", "quote")
+REACTIONS = ("like", "repost")
+# One queue may fill this fraction of the whole outbox.
 _SHARES = 4
+# A queue may hold this much though its neighbours have filled the outbox: a page or two.
+_RESERVED_BYTES = 256 * 1024
+_PARCELS = "SELECT id, body, kind, uri, place FROM events WHERE did = ? AND set_aside = 0"
+
+
+class Queue(Enum):
+    """The kinds of event that share room, and a place in the notifications."""
+
+    all = (*POSTS, *REACTIONS)
+    posts = POSTS
+    reactions = REACTIONS
+
+    def holds(self, kind: str) -> bool:
+        return self is Queue.all or (kind in REACTIONS) == (self is Queue.reactions)
+
+
+INBOX_QUEUES = (Queue.posts, Queue.reactions)
 
 
 def event_id(did: str, uri: str) -> str:
@@ -41,10 +74,13 @@ class Event:
 
 @frozen
 class Parcel:
-    """What a consumer is handed."""
+    """A pending event, as a consumer is handed it. `place` is its order of arrival."""
 
     id: str
     body: bytes = field(repr=False)
+    kind: str
+    uri: str
+    place: int
 
 
 @frozen
@@ -64,42 +100,40 @@ class Entry:
 
 @frozen
 class LaneState:
+    """`behind` is whether more events wait upstream."""
+
     pending: int = 0
     set_aside: int = 0
-    checkpoint: float | None = None
     inbox_open: bool = False
     full: bool = False
+    behind: bool = False
     first: Entry | None = None
 
 
 @frozen
-class Position:
-    """How far a stream has been read."""
+class Selection:
+    """Some of an inbox. `matching` and `behind` speak only of the kinds that were asked for."""
 
-    url: str
-    cursor: int
-    time_us: int
-
-
-@frozen
-class Streamed:
-    """An event, and the position from which the stream would send it again."""
-
-    event: Event
-    before: Position
-    for_inbox: bool
+    parcels: list[Parcel]
+    pending: int
+    matching: int
+    behind: bool
 
 
 @frozen
-class Intake:
-    """The DIDs whose lanes grew, and the one whose full lane stopped the batch."""
+class Holder:
+    """An account that has events saved. Its name is unknown if it has not run since an upgrade."""
 
-    grown: set[str]
-    refused: str | None = None
+    did: str
+    name: str | None
+    pending: int
+    set_aside: int
 
 
 @frozen
 class Outbox(Table):
+    """Its methods that are not transactions are steps of the collectors' transactions."""
+
     max_events: int
     max_bytes: int
 
@@ -110,97 +144,26 @@ class Outbox(Table):
     @transaction
     def state(self, sql: Connection, did: str) -> LaneState:
         row = sql.execute(
-            "SELECT pending, set_aside, checkpoint, inbox_open, wanted_bytes FROM lanes"
-            " WHERE did = ?",
-            (did,),
+            "SELECT pending, set_aside, inbox_open FROM lanes WHERE did = ?", (did,)
         ).fetchone()
         if row is None:
             return LaneState()
-        pending, set_aside, checkpoint, inbox_open, wanted_bytes = row
-        full = not self._fits(sql, did, wanted_bytes)
+        pending, set_aside, inbox_open = row
+        behind = _behind(sql, did)
+        if sql.execute("SELECT 1 FROM stream_backlog WHERE did = ?", (did,)).fetchone():
+            behind.setdefault(Queue.all, 1)
+        full = any(
+            not self.runs_low(sql, did, queue, behind[queue])
+            if queue in behind
+            else not self._fits(sql, did, queue, 1)
+            for queue in (INBOX_QUEUES if inbox_open else [Queue.all])
+        )
         first = next(iter(_entries(sql, did, False, 1)), None)
-        return LaneState(pending, set_aside, checkpoint, bool(inbox_open), full, first)
-
-    @transaction
-    def open_for_webhook(self, sql: Connection, did: str, since: float | None) -> None:
-        """A lane keeps the checkpoint that it has, unless `since` is None: it is not polled."""
-        _ensure_lane(sql, did)
-        sql.execute(
-            "UPDATE lanes SET inbox_open = 0,"
-            " checkpoint = CASE WHEN :since NOTNULL THEN coalesce(checkpoint, :since) END"
-            " WHERE did = :did",
-            {"did": did, "since": since},
-        )
-
-    @transaction
-    def open_inbox(self, sql: Connection, did: str, since: float) -> None:
-        _ensure_lane(sql, did)
-        opened = sql.execute(
-            "UPDATE lanes SET inbox_open = 1, wanted_bytes = 1,"
-            " checkpoint = max(coalesce(checkpoint, 0), ?) WHERE did = ? AND NOT inbox_open",
-            (since, did),
-        )
-        if opened.rowcount:
-            # A webhook that came before may have left the account's own commits.
-            sql.execute(
-                "UPDATE events SET set_aside = 1"
-                " WHERE did = ? AND author_did = did AND NOT set_aside",
-                (did,),
-            )
+        return LaneState(pending, set_aside, bool(inbox_open), full, bool(behind), first)
 
     @transaction
     def unseen(self, sql: Connection, did: str, uris: Collection[str]) -> set[str]:
         return {uri for uri in uris if not _seen(sql, did, event_id(did, uri))}
-
-    @transaction
-    def accept_sweep(
-        self, sql: Connection, did: str, events: Sequence[Event], checkpoint: float, now: float
-    ) -> Intake:
-        """Take `events` in order while they fit. The checkpoint covers only those taken."""
-        _ensure_lane(sql, did)
-        grown: set[str] = set()
-        refused = None
-        for event in events:
-            if not self._offer(sql, event, now, grown):
-                refused, checkpoint = did, min(checkpoint, event.at)
-                break
-        else:
-            _caught_up(sql, did)
-        sql.execute(
-            "UPDATE lanes SET checkpoint = min(max(coalesce(checkpoint, 0), ?), ?) WHERE did = ?",
-            (checkpoint, now, did),
-        )
-        return Intake(grown, refused)
-
-    @transaction
-    def accept_stream(
-        self, sql: Connection, batch: Sequence[Streamed], position: Position, now: float
-    ) -> Intake:
-        """Take `batch` in order, up to a webhook's full lane. The position covers only those."""
-        grown: set[str] = set()
-        refused = None
-        for each in batch:
-            did = each.event.did
-            if each.for_inbox:
-                # An inbox that has fallen behind is left to its poller, which keeps the order.
-                if sql.execute(
-                    "SELECT 1 FROM lanes WHERE did = ? AND inbox_open AND NOT wanted_bytes", (did,)
-                ).fetchone():
-                    self._offer(sql, each.event, now, grown)
-                continue
-            _ensure_lane(sql, did)
-            if not self._offer(sql, each.event, now, grown):
-                refused, position = did, each.before
-                break
-            _caught_up(sql, did)
-        sql.execute("DELETE FROM stream_position")
-        sql.execute("INSERT INTO stream_position VALUES (?, ?, ?)", astuple(position))
-        return Intake(grown, refused)
-
-    @transaction
-    def position(self, sql: Connection) -> Position | None:
-        row = sql.execute("SELECT url, cursor, time_us FROM stream_position").fetchone()
-        return Position(*row) if row else None
 
     @transaction
     def take(
@@ -208,13 +171,23 @@ class Outbox(Table):
     ) -> tuple[list[Parcel], int]:
         """Remove the events that are `done`. Returns the oldest left, and how many are pending."""
         sql.executemany("DELETE FROM events WHERE did = ? AND id = ?", [(did, id) for id in done])
-        rows = sql.execute(
-            "SELECT id, body FROM events WHERE did = ? AND set_aside = 0 ORDER BY place LIMIT ?",
-            (did, limit),
-        )
+        rows = sql.execute(f"{_PARCELS} ORDER BY place LIMIT ?", (did, limit))
         parcels = [Parcel(*row) for row in rows]
         pending = sql.execute("SELECT pending FROM lanes WHERE did = ?", (did,)).fetchone()
         return parcels, pending[0] if pending else 0
+
+    @transaction
+    def select(self, sql: Connection, did: str, limit: int, kinds: Collection[str]) -> Selection:
+        """The oldest posts and then the oldest reactions, of `kinds` or, given none, of any."""
+        counts = dict(sql.execute("SELECT kind, pending FROM pending_kinds WHERE did = ?", (did,)))
+        wanted = [kind for kind in counts if not kinds or kind in kinds]
+        query = f"{_PARCELS} AND kind = ? ORDER BY place LIMIT ?"
+        found = [Parcel(*row) for kind in wanted for row in sql.execute(query, (did, kind, limit))]
+        found.sort(key=lambda parcel: (parcel.kind in REACTIONS, parcel.place))
+        behind = any(not kinds or any(map(queue.holds, kinds)) for queue in _behind(sql, did))
+        return Selection(
+            found[:limit], sum(counts.values()), sum(counts[kind] for kind in wanted), behind
+        )
 
     @transaction
     def failed(self, sql: Connection, did: str, id: str, failure: str, now: float) -> None:
@@ -250,45 +223,81 @@ class Outbox(Table):
         _append(sql, Event(did, kind, uri, author_did, now, body), now)
         return True
 
-    def _offer(self, sql: Connection, event: Event, now: float, grown: set[str]) -> bool:
-        """False if it is new and its lane has no room for it."""
+    @transaction
+    def discard(self, sql: Connection, did: str) -> int:
+        """Drop every saved event, and say how many. Their receipts stay."""
+        return sql.execute("DELETE FROM events WHERE did = ?", (did,)).rowcount
+
+    @transaction
+    def holders(self, sql: Connection) -> list[Holder]:
+        query = "SELECT did, name, pending, set_aside FROM lanes WHERE pending OR set_aside"
+        return [Holder(*row) for row in sql.execute(query)]
+
+    def offer(self, sql: Connection, queue: Queue, event: Event, now: float) -> bool | None:
+        """True if it was added, False if there is no room for it, and None if it is not new."""
         did, size = event.did, len(event.body)
         if _seen(sql, did, event.id):
-            return True
-        if not self._fits(sql, did, size):
-            sql.execute("UPDATE lanes SET wanted_bytes = ? WHERE did = ?", (size, did))
+            return None
+        if not self._fits(sql, did, queue, size):
             return False
         _append(sql, event, now)
         sql.execute("INSERT INTO receipts VALUES (?, ?, ?)", (did, event.id, max(now, event.at)))
-        if did not in grown:
-            grown.add(did)
-            # Age counts back from the checkpoint: what lies near that is swept again, however old.
-            sql.execute(
-                "DELETE FROM receipts WHERE did = :did AND at <"
-                " (SELECT coalesce(checkpoint, :now) FROM lanes WHERE did = :did) - :age",
-                {"did": did, "now": now, "age": RECEIPT_SECONDS},
-            )
         return True
 
-    def _fits(self, sql: Connection, did: str, size: int) -> bool:
-        pending, held, total = sql.execute(
-            "SELECT pending, lanes.bytes, outbox_size.bytes FROM lanes, outbox_size WHERE did = ?",
-            (did,),
-        ).fetchone()
-        # An empty lane takes anything, so neither a huge event nor stuck neighbours can stop it.
+    def runs_low(self, sql: Connection, did: str, queue: Queue, wanted_bytes: int) -> bool:
+        """Whether it is half empty, and has room for an event of that size."""
+        pending, held = _usage(sql, did, queue)
+        size = max(held, wanted_bytes)
+        return 2 * pending <= self.max_events and self._fits(sql, did, queue, size)
+
+    def _fits(self, sql: Connection, did: str, queue: Queue, size: int) -> bool:
+        pending, held = _usage(sql, did, queue)
+        [total] = sql.execute("SELECT bytes FROM outbox_size").fetchone()
+        # An empty queue takes anything, so a huge event cannot stop it.
         return not pending or bool(
             pending < self.max_events
             and held + size <= self.lane_bytes
-            and total + size <= self.max_bytes
+            and (total + size <= self.max_bytes or held + size <= _RESERVED_BYTES)
         )
 
 
-def _ensure_lane(sql: Connection, did: str) -> None:
+def ensure_lane(sql: Connection, did: str) -> None:
     sql.execute("INSERT OR IGNORE INTO lanes (did) VALUES (?)", (did,))
 
 
-def _caught_up(sql: Connection, did: str) -> None:
-    sql.execute("UPDATE lanes SET wanted_bytes = 0 WHERE did = ? AND wanted_bytes", (did,))
+def expire_receipts(sql: Connection, did: str, now: float, polled: bool) -> None:
+    """In a lane that is polled, age counts back from the oldest time that is still to be read."""
+    if polled:
+        [now] = sql.execute(
+            "SELECT min(at) FROM (SELECT :now AS at"
+            " UNION ALL SELECT rechecked_at FROM lanes WHERE did = :did"
+            " UNION ALL SELECT checkpoint FROM queues WHERE did = :did"
+            " UNION ALL SELECT since FROM backlog WHERE did = :did)",
+            {"did": did, "now": now},
+        ).fetchone()
+    [newest] = sql.execute(
+        "SELECT max(at) FROM receipts WHERE did = ? AND at < ?", (did, now - RECEIPT_SECONDS)
+    ).fetchone()
+    if newest is not None:
+        sql.execute("DELETE FROM receipts WHERE did = ? AND at <= ?", (did, newest))
+        sql.execute("UPDATE lanes SET floor = max(floor, ?) WHERE did = ?", (newest + 0.001, did))
+
+
+def _usage(sql: Connection, did: str, queue: Queue) -> tuple[int, int]:
+    """How many events are pending, and their bytes."""
+    rows = sql.execute("SELECT kind, pending, bytes FROM pending_kinds WHERE did = ?", (did,))
+    own = [row for row in rows if queue.holds(row[0])]
+    return sum(row[1] for row in own), sum(row[2] for row in own)
+
+
+def _behind(sql: Connection, did: str) -> dict[Queue, int]:
+    """The queues with a backlog, and the room that the next event of each needs."""
+    rows = sql.execute(
+        "SELECT name, wanted_bytes FROM queues WHERE did = ?"
+        " AND EXISTS (SELECT 1 FROM backlog WHERE did = queues.did AND queue = name)",
+        (did,),
+    )
+    return {Queue[name]: wanted_bytes for name, wanted_bytes in rows}
 
 
 def _seen(sql: Connection, did: str, id: str) -> bool:

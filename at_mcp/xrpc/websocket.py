@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from autobahn.twisted.websocket import WebSocketClientFactory, WebSocketClientProtocol
+from autobahn.websocket.compress import PerMessageDeflateOffer, PerMessageDeflateResponseAccept
 from twisted.internet import error, protocol
 from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IReactorTime
@@ -46,7 +47,10 @@ async def listen(
     )
     factory.noisy = False
     factory.setProtocolOptions(
+        # Autobahn stops inflating a compressed message at this size too.
         maxMessagePayloadSize=MAX_ANSWER_BYTES,
+        perMessageCompressionOffers=[PerMessageDeflateOffer()],
+        perMessageCompressionAccept=PerMessageDeflateResponseAccept,
         # Failing the connection for one bad frame would only have that frame sent again.
         utf8validateIncoming=False,
         # Autobahn times this, and its own pings, by the global reactor.

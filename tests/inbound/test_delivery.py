@@ -105,14 +105,14 @@ async def test_a_poisoned_event_is_set_aside_and_can_be_replayed(rig, bob):
     await stalled(rig, 1)
     inbound, identity = rig.daemon.inbound, await rig.daemon.roster.named("agent")
 
-    [poisoned, _] = await inbound.outbox(identity, 10)
+    [poisoned, _] = await inbound.outbox(identity.did, 10)
     assert (poisoned["uri"], poisoned["kind"], poisoned["state"]) == (bad, "mention", "pending")
     assert not await inbound.replay(identity, poisoned["id"])
     assert await inbound.skip(identity, poisoned["id"])
     assert not await inbound.skip(identity, poisoned["id"])
     await status_is(rig, pending=0, set_aside=1, delivery=None)
     await sweep(rig)
-    assert [each["state"] for each in await inbound.outbox(identity, 10)] == ["set_aside"]
+    assert [each["state"] for each in await inbound.outbox(identity.did, 10)] == ["set_aside"]
 
     receiver.choose = lambda event: 204
     assert await inbound.replay(identity, poisoned["id"])

@@ -95,6 +95,22 @@ async def test_nothing_is_collected_before_the_first_call_which_looks_back_a_day
     await status_is(rig, consumer="inbox", pending=2)
 
 
+async def test_a_mention_from_a_slow_clock_and_a_choice_of_kinds(rig, agent, bob):
+    done = dict(interact(bob, agent.person))
+    liked = await inbox(rig, agent, kinds=["like"])
+    assert uris(liked) == [done["like"]] and "1 of 1 pending" in liked.text
+    assert "4 of other kinds" in liked.text
+    await agent.call("ack_inbox", ids=ids(await inbox(rig, agent)))
+
+    parent = agent.person.records()[0]
+    slow = bob.reply(
+        {key: parent[key] for key in ("uri", "cid")},
+        "slow",
+        createdAt=format_time(time.time() - 1200),
+    )
+    assert uris(await inbox(rig, agent)) == [slow["uri"]]
+
+
 async def test_a_wait_ends_at_the_first_event_and_otherwise_within_the_deadline(rig, agent, bob):
     identity = await rig.daemon.roster.named("agent")
 

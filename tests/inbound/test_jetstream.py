@@ -1,6 +1,8 @@
 """The stream collector, against a bridge from the reference PDS's firehose."""
 
 import json
+import time
+from random import Random
 
 import pytest
 import trustme
@@ -9,6 +11,8 @@ from twisted.internet import ssl
 from twisted.internet.threads import deferToThread
 
 from at_mcp.accounts.config import Receiver, load_accounts
+from at_mcp.inbound.events import Commit
+from at_mcp.syntax import KeyMaker, format_time
 from at_mcp.xrpc.http import MAX_ANSWER_BYTES
 from support.jetstream import Bridge
 from support.timing import until
@@ -173,17 +177,83 @@ async def test_a_cursor_that_is_too_old_is_reported(rig, listener, version):
 
 
 @both_versions
-async def test_a_full_lane_pauses_the_stream_and_is_named(rig, listener, version):
+async def test_a_full_lane_is_named_slows_no_other_and_catches_up(rig, listener, bob, version):
+    rig.add("other", bob)
     bridge, receiver = await streaming(rig, listener, version, inbound_max_events=2)
-    receiver.choose = lambda event: 503
+    receiver.choose = lambda event: 204 if event["matched_did"] == bob.did else 503
     await bridge.connected()
-    sent = [bridge.mention(listener) for _ in range(4)]
-
-    await until(lambda: stream(rig)["paused_by"] == ["agent"] and not bridge.clients)
+    sent = [bridge.mention(listener) for _ in range(6)]
+    await until(lambda: stream(rig)["paused_by"] == ["agent"])
     await status_is(rig, pending=2, full=True)
+
+    healthy = [bridge.mention(bob)]
+    await receiver.has(1)
+    await status_is(rig, "other", pending=0)
+    await rig.restart()
+    sent.append(bridge.mention(listener))
+    healthy.append(bridge.mention(bob))
+    await receiver.has(2)
+
     receiver.choose = lambda event: 204
-    await receiver.has(4)
-    assert receiver.uris == sent and stream(rig)["paused_by"] == []
+    await until(lambda: rig.clock.skip(1) or not stream(rig)["paused_by"])
+    sent.append(bridge.mention(listener))
+    await receiver.has(10)
+    assert receiver.uris == healthy + sent
+    await until(lambda: len(bridge.clients) == 1)
+
+
+async def test_a_record_older_than_its_receipt_is_not_news(rig, listener):
+    bridge, receiver = await streaming(rig, listener, "v2")
+    await bridge.connected()
+
+    def like(days, key_days=0):
+        record = {"subject": {"uri": f"at://{listener.did}/{POST}/1"}}
+        if days is not None:
+            record["createdAt"] = format_time(time.time() - days * 86400)
+        key = KeyMaker(Random(0)).next(time.time() - key_days * 86400)
+        return bridge.emit("did:plc:stranger", "app.bsky.feed.like", record, rkey=key)
+
+    like(730), like(3.1), like(None, key_days=730), like(-9999, key_days=730)
+    news = [like(2.9), like(None), like(-9999), like(-0.01, key_days=730)]
+
+    await until(lambda: news[-1] in receiver.uris)
+    assert receiver.uris == news and stream(rig)["skipped"] == 0
+
+
+async def test_a_bug_of_ours_is_reported_and_costs_no_other_event(
+    rig, listener, bob, monkeypatch, logged
+):
+    rig.add("other", bob)
+    bridge, receiver = await streaming(rig, listener)
+    await bridge.connected()
+    event = Commit.event
+
+    def faulty(commit, did, reasons):
+        return 1 / 0 if did == bob.did else event(commit, did, reasons)
+
+    monkeypatch.setattr(Commit, "event", faulty)
+    sent = [bridge.mention(bob, listener) for _ in range(2)]
+
+    await until(lambda: receiver.uris == sent or stream(rig)["skipped"])
+    assert stream(rig)["skipped"] == 0 and "unexpectedly" in stream(rig)["problem"]
+    assert [each["log_failure"].type for each in logged if "log_failure" in each] == [
+        ZeroDivisionError
+    ]
+    logged.clear()
+
+
+async def test_messages_are_compressed_if_the_server_will_and_inflate_only_so_far(rig, listener):
+    bridge, receiver = await streaming(rig, listener, bridge=Bridge(rig, deflate=True))
+    await bridge.connected()
+    [client] = bridge.clients
+    sent = [bridge.mention(listener, text="tea " * 500)]
+    await receiver.has(1)
+    assert client.trafficStats.outgoingOctetsWebSocketLevel < 500
+
+    bridge.send_raw(b" " * (MAX_ANSWER_BYTES + 1))
+    sent.append(bridge.mention(listener))
+    await receiver.has(2)
+    assert receiver.uris == sent and len(bridge.requests) == 2 and stream(rig)["skipped"] == 0
 
 
 async def test_an_inbox_leaves_out_its_own_commits_and_never_pauses_the_stream(rig, listener, bob):

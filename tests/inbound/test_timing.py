@@ -6,33 +6,20 @@ from itertools import pairwise
 import pytest
 
 from at_mcp.xrpc.http import Answer, AnswerTooLarge
-from support.clockwork import Clockwork, now_or_never
+from support.clockwork import now_or_never
 
 DAY = 86400
 
 
-@pytest.fixture
-def build(tmp_path):
-    built = []
-    yield lambda **options: built.append(Clockwork(tmp_path, **options)) or built[-1]
-    for each in built:
-        each.stop()
-
-
-@pytest.fixture
-def world(build):
-    return build()
-
-
-def test_the_first_sweep_looks_back_five_minutes_and_later_ones_overlap_as_much(world):
+def test_nothing_before_the_first_look_back_of_five_minutes_is_ever_taken(world):
     world.mention(ago=301)
     expected = [world.mention(ago=299)]
     world.run(1000)
     expected.append(world.mention())
     world.run(60)
-    world.mention(ago=60 + 301)
-    expected.append(world.mention(ago=60 + 299))
-    world.run(60)
+    world.mention(ago=1060 + 301)
+    expected.append(world.mention(ago=1060 + 299))
+    world.run(900)
 
     assert world.accepted == expected
 
@@ -61,7 +48,7 @@ def test_the_last_mention_of_a_quiet_account_is_not_offered_again_when_receipts_
         world.run(60)
 
     assert world.accepted == expected
-    assert world.database.sql.execute("SELECT count(*) FROM receipts").fetchone() == (2,)
+    assert world.database.sql.execute("SELECT count(*) FROM receipts").fetchone() == (1,)
 
 
 def test_an_outage_from_the_start_does_not_move_the_first_checkpoint(world):
@@ -73,12 +60,12 @@ def test_an_outage_from_the_start_does_not_move_the_first_checkpoint(world):
 
 
 def test_an_empty_page_is_no_end_but_a_repeated_cursor_is(world):
-    mention = world.mention()
-    looping = {"notifications": world.notifications, "cursor": "again"}
+    mention = world.notify("mention")
+    looping = {"notifications": [mention], "cursor": "again"}
     world.pages += [{"notifications": [], "cursor": "again"}, looping]
     world.polls.clear()
     world.run(60)
-    assert (world.accepted, len(world.polls)) == ([mention], 2)
+    assert (world.accepted, len(world.polls)) == ([mention["uri"]], 2)
 
 
 def test_a_sweep_stops_reading_once_it_is_past_the_checkpoint(world):
@@ -90,16 +77,17 @@ def test_a_sweep_stops_reading_once_it_is_past_the_checkpoint(world):
 
 
 def test_a_backlog_outlasts_deadlines_and_a_rate_limit_and_arrives_oldest_first(world):
-    expected = [world.mention() for _ in range(320)]
+    expected = world.flood(["mention"] * 420, ago=10, seconds=10)
     world.page_seconds = 15
     world.pages += [None, None, None, Answer(429, {"retry-after": "600"}, b"")]
     world.polls.clear()
 
     world.run(700)
     assert world.accepted == [] and "limiting" in world.status["problem"]
-    world.run(80)
+    world.run(240)
     assert world.accepted == expected and world.status["problem"] is None
-    assert world.polls == [60, 75, 90, 105, 720, 735, 750, 765]
+    # Five pages going down, one of them refused once, and four coming up.
+    assert world.polls[:10] == [60, 75, 90, 105, 720, 735, 750, 765, 780, 795]
 
 
 def test_a_refused_cursor_starts_the_sweep_again(world):
@@ -110,9 +98,10 @@ def test_a_refused_cursor_starts_the_sweep_again(world):
 
 
 def test_an_unreadable_notification_does_not_hold_back_the_rest(world):
-    mention = world.mention()
+    row = world.notify("mention")
+    mention = row["uri"]
     junk = [None, {"uri": "x", "indexedAt": "2027-01-15"}, {"uri": mention, "indexedAt": "soon"}]
-    world.pages += [{"notifications": "none"}, {"notifications": [*junk, *world.notifications]}]
+    world.pages += [{"notifications": "none"}, {"notifications": [*junk, row]}]
     world.run(60)
     assert "could not be read" in world.status["problem"]
     world.run(60)
@@ -177,10 +166,10 @@ def test_an_accepted_event_is_not_sent_again_while_the_disk_is_full(world):
 
 
 def test_a_page_too_large_to_read_is_asked_for_in_smaller_ones(world):
-    expected, send = [world.mention() for _ in range(25)], world.send
+    expected, send = world.flood(["mention"] * 25, ago=10, seconds=10), world.send
 
     async def limited(request):
-        if "limit=50" in request.url:
+        if "limit=100" in request.url:
             raise AnswerTooLarge
         return await send(request)
 

@@ -85,6 +85,7 @@ class Remote:
 
     def stream(self, key, record, did=STRANGER):
         """Send a commit to Jetstream's subscribers, and return its URI."""
+        record = record | {"createdAt": self.now()}
         commit = {"operation": "create", "collection": record["$type"], "rkey": key}
         commit |= {"record": record, "cid": cid_of(record)}
         frame = {"did": did, "time_us": int(self.seconds() * 1e6), "kind": "commit"}

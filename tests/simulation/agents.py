@@ -10,6 +10,7 @@ from at_mcp.store.journal import DOUBT_LIFETIME
 from at_mcp.tools.catalogue import all_tools
 from at_mcp.tools.results import structured
 from simulation.remote import POST, STRANGER
+from simulation.rules import KINDS
 from simulation.wire import current_call
 
 _SUBJECTS = [f"at://{STRANGER}/{POST}/3kabcdefghij{last}" for last in "klm"]
@@ -98,15 +99,22 @@ class Agent:
             await self._publish(self._intend())
 
     async def read_inbox(self):
-        told = await self.call("get_inbox", limit=3, wait_seconds=self._random.choice([0, 0, 5]))
+        """Returns whether it took anything."""
+        random = self._random
+        kinds = random.sample(KINDS, random.choice([0, 0, 1, 3])) if self._world.stormy else []
+        limit, wait = random.choice([3, 20]), random.choice([0, 0, 5])
+        told = await self.call("get_inbox", limit=limit, kinds=kinds, wait_seconds=wait)
         if not (told and told["items"]):
-            return
+            return False
+        shown = [item["reason"] for item in told["items"]]
+        self._world.rules.require({*shown} <= {*(kinds or KINDS)}, "an unwanted kind", *shown)
         ids = [item["id"] for item in told["items"]]
         fresh = self._acknowledged.isdisjoint(ids)
         self._world.rules.require(fresh, "an acknowledged event came again", *ids)
         self._world.remote.received[self._did] += [item["uri"] for item in told["items"]]
         if await self.call("ack_inbox", ids=ids):
             self._acknowledged.update(ids)
+        return True
 
     async def settle(self):
         """Once the faults have ended, each key yields its receipt."""

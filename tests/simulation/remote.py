@@ -4,13 +4,14 @@ import json
 from base64 import urlsafe_b64encode
 from collections import defaultdict
 from itertools import count
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qs, parse_qsl, urlsplit
 
 from attrs import define, field, frozen
 
 from at_mcp.records.cids import record_cid
 from at_mcp.syntax import format_time
 from at_mcp.xrpc.http import Answer
+from support.notifications import Notifications
 
 STRANGER = "did:plc:stranger"
 POST = "app.bsky.feed.post"
@@ -42,6 +43,8 @@ class Asked:
         url = urlsplit(request.url)
         name, *_, method = url.path.replace(".", "/").split("/")[1:]
         arguments = json.loads(request.body) if request.body else dict(parse_qsl(url.query))
+        if "reasons" in arguments:
+            arguments["reasons"] = parse_qs(url.query)["reasons"]
         token = request.headers.get("authorization", "").removeprefix("Bearer ")
         return cls(f"did:plc:{name}", method, arguments, token, call)
 
@@ -65,18 +68,26 @@ class Remote:
     _changed: object
     _page_size: int
     records: dict = field(factory=dict)
-    notifications: dict = field(factory=lambda: defaultdict(list))
+    notifications: dict = field(factory=lambda: defaultdict(Notifications))
+    # The URIs of those that were filed in the past.
+    backdated: set = field(factory=set)
     # The URIs that each account's consumer has taken, repeats included.
     received: dict = field(factory=lambda: defaultdict(list))
     # How far the AppView is behind.
     lag: float = 0
     access: dict = field(factory=dict)
     refresh: set = field(factory=set)
+    _indexed: float = 0
     _serial: count = field(factory=count)
 
-    def mention(self, did):
-        uri = f"at://{STRANGER}/{POST}/{next(self._serial)}"
-        self.notifications[did].append((self._clock.seconds(), uri))
+    def notify(self, did, reason, ago=0):
+        row = self.notifications[did].add(reason, self._clock.seconds() - ago, STRANGER)
+        if ago:
+            self.backdated.add(row["uri"])
+
+    def events(self, did):
+        """The notifications that its consumer is owed, oldest first."""
+        return [row for row in self.notifications[did].rows if row["reason"] != "follow"]
 
     def handle(self, asked):
         needs_token = asked.method not in ("createSession", "refreshSession", "events")
@@ -113,16 +124,13 @@ class Remote:
         return {"posts": [view | {"record": record, "cid": record_cid(record)}]}
 
     def _listNotifications(self, asked):
-        indexed = self._clock.seconds() - self.lag
-        listed = [each for each in self.notifications[asked.did] if each[0] <= indexed]
-        end = int(asked.arguments.get("cursor", len(listed)))
-        start = max(end - self._page_size, 0)
-        view = {"reason": "mention", "author": {"did": STRANGER, "handle": "stranger.test"}}
-        page = [
-            view | {"uri": uri, "record": {"text": "hello"}, "indexedAt": format_time(at)}
-            for at, uri in self.notifications[asked.did][start:end]
-        ]
-        return {"notifications": page[::-1], "cursor": str(start or "")}
+        # An index that lags stands still. It does not take back what it has listed.
+        self._indexed = max(self._indexed, self._clock.seconds() - self.lag)
+        given, indexed = asked.arguments, format_time(self._indexed)
+        # Small pages, so that a few dozen notifications make a backlog. The limit still counts.
+        limit = max(int(given["limit"]) - 100 + self._page_size, self._page_size - 4)
+        cursor = min(given.get("cursor", indexed), indexed)
+        return self.notifications[asked.did].page(limit, given["reasons"], cursor)
 
     def _getRecord(self, asked):
         return self.records.get(asked.uri(asked.arguments)) or _refusal("RecordNotFound")

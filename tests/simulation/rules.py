@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from simulation.remote import POST
 
 WINDOW_SECONDS = 60
+KINDS = ("mention", "reply", "quote", "like", "repost")
 _SPENDING = (POST, "app.bsky.feed.repost")
 
 
@@ -47,12 +48,22 @@ class Rules:
             self.require(len(uris) == 1 or text in self.lapsed, "a post exists twice", text, *uris)
         for call in self._wrote:
             self.require(not call.denied_change, "a write landed, yet nothing changed", call)
+        for did in self._world.remote.notifications:
+            self._judge_events(did)
+
+    def _judge_events(self, did):
         remote = self._world.remote
-        for did, notifications in remote.notifications.items():
-            made, came = [uri for _, uri in notifications], [*dict.fromkeys(remote.received[did])]
-            self.require(set(made) <= set(came), "an event was lost", did, *{*made} - {*came})
-            in_order = [uri for uri in made if uri in came]
-            self.require(came == in_order, "events were reordered", did, *came)
+        made, came = remote.events(did), [*dict.fromkeys(remote.received[did])]
+        reasons = {row["uri"]: row["reason"] for row in made}
+        self.require(reasons.keys() <= {*came}, "an event was lost", did, *reasons.keys() - {*came})
+        self.require(reasons.keys() >= {*came}, "an event is not one", did, *came)
+        # What the service did not list in its turn can only come late.
+        late = remote.backdated | remote.notifications[did].hidden
+        # A webhook has one order, and an inbox one for each kind.
+        for kinds in [[kind] for kind in KINDS] if did == "did:plc:inboxed" else [KINDS]:
+            got = [uri for uri in came if uri not in late and reasons.get(uri) in kinds]
+            in_order = [uri for uri in reasons if uri in got]
+            self.require(got == in_order, "events were reordered", did, *got)
 
     def _spend(self, did, slots):
         """The state says only when the window ends. What it holds is counted here."""

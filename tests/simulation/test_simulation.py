@@ -14,6 +14,7 @@ from simulation.world import INCIDENTS, World
 PREDICAMENTS = (
     *("twin", "hang-up", "no answer", "unchanged", "write_outcome_unknown", "account_disconnected"),
     *("write_quota_exhausted", "write_quota_unavailable", "call_deadline_exceeded"),
+    *("flood", "backdated"),
 )
 
 

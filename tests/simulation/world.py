@@ -21,7 +21,8 @@ _MISHAPS = ("clock_jump", "tokens_expire", "receiver_fails", "disk_fills", "appv
 INCIDENTS = (*_OPERATIONS, *_MISHAPS)
 _EPOCH = 1_800_000_000
 _ACTS = 8
-_MENTIONS = 5
+_MENTIONS = 4
+_FLOOD = ("like", "like", "like", "repost", "follow")
 _JUMPS = (2, 15, 100, 600, 3600)
 # So that a whole run stays within the day that a key lasts.
 _MOST_JUMPS = 4
@@ -47,7 +48,7 @@ class World:
         self.sql.execute("PRAGMA foreign_keys = ON")
         migrate(self.sql)
         self.rules = Rules(self)
-        self.remote = Remote(self.clock, self.rules.changed, random.choice([2, 50]))
+        self.remote = Remote(self.clock, self.rules.changed, random.choice([9, 9, 100]))
         self.history = []
         self.stormy = False
         self.skew = 0
@@ -116,6 +117,8 @@ class World:
             self._sometime(random.choice(agents).act)
         for _ in range(_MENTIONS):
             self._sometime(self._mention)
+        for arrival in random.sample([self._flood, self._backdate, self._backdate], 2):
+            self._sometime(arrival)
         reading = ensureDeferred(self._read_inbox())
         await self.sleep(STORM_SECONDS * self._slowness)
 
@@ -139,12 +142,30 @@ class World:
         at = bunch + self.random.expovariate(0.3)
         self._tasks.append(deferLater(self.clock, at, lambda: ensureDeferred(act())))
 
+    def _someone(self):
+        return self.random.choice(list(self.operator.accounts.values())).did
+
     async def _mention(self):
-        did = self.random.choice(list(self.operator.accounts.values())).did
+        did = self._someone()
         for _ in range(self.random.choice([1, 1, 4])):
-            self.remote.mention(did)
+            self.remote.notify(did, self.random.choice(["mention", "mention", "reply", "quote"]))
             if self.random.random() < 0.7:
                 await self.sleep(self.random.random())
+
+    async def _flood(self):
+        did = self._someone()
+        self.note("flood", did)
+        for _ in range(self.random.choice([10, 24])):
+            # Never in one millisecond: the service itself may hide a reaction that ties.
+            await self.sleep(self.random.uniform(0.002, 0.1))
+            self.remote.notify(did, self.random.choice(_FLOOD))
+
+    async def _backdate(self):
+        """As far back as the lane first looked, less what the clock may have jumped ahead."""
+        did = self._someone()
+        furthest = 19 * 3600 if did == "did:plc:inboxed" else self.clock.seconds() - _EPOCH + 290
+        self.note("backdated", did)
+        self.remote.notify(did, "mention", ago=self.random.uniform(1, furthest))
 
     async def _read_inbox(self):
         while self.stormy:
@@ -161,11 +182,12 @@ class World:
         )
 
         def behind(did):
-            return len(set(remote.received[did])) < len(remote.notifications[did])
+            return len(set(remote.received[did])) < len(remote.events(did))
 
         while any(map(behind, list(remote.notifications))) and self.clock.seconds() < limit:
-            if behind("did:plc:inboxed"):
-                await self._agents["inboxed"].read_inbox()
+            while behind("did:plc:inboxed") and await self._agents["inboxed"].read_inbox():
+                if self.clock.seconds() > limit:
+                    return
             await self.sleep(20 * self._slowness)
 
     async def clock_jump(self):

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from collections import Counter, defaultdict
 from urllib.parse import parse_qs, urlsplit
 
 from attrs import evolve
@@ -9,6 +10,7 @@ from twisted.internet.defer import ensureDeferred, fail, succeed
 from twisted.internet.task import Clock, deferLater
 from twisted.python.failure import Failure
 
+from at_mcp.accounts.call import Caller
 from at_mcp.accounts.config import Account, Credentials
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import Runtime
@@ -18,8 +20,11 @@ from at_mcp.settings import Settings
 from at_mcp.store.database import StateUnavailable, commit_together
 from at_mcp.store.locks import AccountLocks
 from at_mcp.store.schema import migrate
-from at_mcp.syntax import format_time
-from at_mcp.xrpc.http import Answer
+from at_mcp.tools.catalogue import all_tools
+from at_mcp.tools.invocation import Toolbox
+from at_mcp.tools.results import structured
+from at_mcp.xrpc.http import Answer, NeverSent
+from support.notifications import Notifications
 
 HOST = "http://127.0.0.1:9"
 
@@ -49,33 +54,40 @@ class Clockwork:
     It is also the PDS and the receiver.
 
     `pages` are answered before real ones, where None stands for a real one. `receive` gives the
-    status for an event. `polls` and `posts` note each request with its time.
+    status for an event. `polls` and `posts` note each request with its time, `requests`
+    counts all that reach the PDS, and `listed` the notifications that it has sent: on the newest
+    page, and on older ones.
     """
 
-    def __init__(self, directory, accounts=1, **settings):
+    def __init__(self, directory, accounts=1, inbox=False, **settings):
         self.clock = Clock()
         self.clock.advance(1_800_000_000)
         self.began = self.clock.seconds()
         self.database = MemoryDatabase()
-        self.notifications, self.pages, self.polls, self.posts, self.accepted = [], [], [], [], []
+        self.pages, self.polls, self.posts, self.accepted = [], [], [], []
+        self.notifications = defaultdict(Notifications)
+        self.requests, self.listed = 0, Counter()
+        self.reachable = True
         self.page_seconds = 0
         self.receive = lambda event: 204
         hosts = dict.fromkeys(("pds", "plc", "appview_url"), HOST)
         network = evolve(load_network("bluesky"), jetstream=None, **hosts)
-        self._settings = Settings(network=network, delivery_url=f"{HOST}/events", **settings)
+        url = None if inbox else f"{HOST}/events"
+        self.settings = Settings(network=network, delivery_url=url, **settings)
         self._locks = AccountLocks(directory / "accounts.lock")
-        self._accounts = [
+        self.accounts = [
             Account(f"a{n}", f"did:plc:a{n}", Credentials(f"a{n}.test", "password", HOST))
             for n in range(accounts)
         ]
         self.start()
 
     def start(self):
-        runtime = Runtime(self._settings, self.clock, self, self.database, self._locks)
+        runtime = Runtime(self.settings, self.clock, self, self.database, self._locks)
         self.inbound = Inbound(None, runtime, None, background=True)
-        self.roster = Roster(runtime, self._accounts, self.inbound.children)
+        self.toolbox = Toolbox(runtime, [])
+        self.roster = Roster(runtime, self.accounts, self.inbound.children)
         self.roster.startService()
-        self.identity = now_or_never(self.roster.named("a0"))
+        self.identity = now_or_never(self.roster.named(self.accounts[0].id))
         self.clock.advance(0)
 
     def stop(self):
@@ -93,21 +105,40 @@ class Clockwork:
     def status(self):
         return now_or_never(self.inbound.status(self.identity))
 
-    def mention(self, ago=0):
-        uri = f"at://did:plc:bob/app.bsky.feed.post/{len(self.notifications)}"
-        self.notifications.append(
-            {
-                "uri": uri,
-                "reason": "mention",
-                "author": {"did": "did:plc:bob", "handle": "bob.test"},
-                "record": {"text": "hello"},
-                "indexedAt": format_time(self.clock.seconds() - ago),
-            }
-        )
-        return uri
+    def notify(self, reason, ago=0, name="a0"):
+        return self.notifications[f"did:plc:{name}"].add(reason, self.clock.seconds() - ago)
+
+    def mention(self, ago=0, name="a0"):
+        return self.notify("mention", ago, name)["uri"]
+
+    def flood(self, reasons, ago, seconds, name="a0"):
+        """One for each of `reasons`, spread over `seconds` from `ago`. Returns their URIs."""
+        step = seconds / len(reasons)
+        return [self.notify(each, ago - n * step, name)["uri"] for n, each in enumerate(reasons)]
+
+    def call(self, tool, **arguments):
+        """A tool's structured result. The clock moves on until there is one."""
+        given = all_tools()[tool], arguments, lambda: self.roster.named("a0"), Caller("grant")
+        calling = ensureDeferred(self.toolbox.invoke(*given))
+        while not calling.called:
+            self.clock.advance(0.1)
+        return structured(now_or_never(calling))
+
+    def drain(self, **arguments):
+        """Take 50, acknowledge them, and repeat two seconds later. Returns the URIs."""
+        taken = []
+        while items := self.call("get_inbox", limit=50, **arguments)["items"]:
+            taken += [item["uri"] for item in items]
+            self.call("ack_inbox", ids=[item["id"] for item in items])
+            self.clock.advance(2)
+        return taken
 
     async def send(self, request):
         url = urlsplit(request.url)
+        if url.path != "/events":
+            self.requests += 1
+            if not self.reachable:
+                raise NeverSent("no connection could be made")
         match url.path.rpartition(".")[2]:
             case "createSession":
                 did = json.loads(request.body)["identifier"]
@@ -120,7 +151,9 @@ class Clockwork:
                 self.polls.append(self.elapsed)
                 if self.page_seconds:
                     await deferLater(self.clock, self.page_seconds)
-                body = (self.pages and self.pages.pop(0)) or self._page(parse_qs(url.query))
+                body = (self.pages and self.pages.pop(0)) or self._page(
+                    request, parse_qs(url.query)
+                )
             case _:
                 self.posts.append(self.elapsed)
                 event = json.loads(request.body)
@@ -129,8 +162,9 @@ class Clockwork:
                 body = Answer(status, {}, b"")
         return body if isinstance(body, Answer) else Answer(200, {}, json.dumps(body).encode())
 
-    def _page(self, parameters):
-        listed = sorted(self.notifications, key=lambda each: each["indexedAt"])
-        end = int(parameters.get("cursor", [len(listed)])[0])
-        start = max(end - int(parameters["limit"][0]), 0)
-        return {"notifications": listed[start:end][::-1], "cursor": str(start or "")}
+    def _page(self, request, parameters):
+        notifications = self.notifications[request.headers["authorization"].split()[1]]
+        [limit], [cursor] = parameters["limit"], parameters.get("cursor", [None])
+        page = notifications.page(int(limit), parameters["reasons"], cursor)
+        self.listed["older" if cursor else "newest"] += len(page["notifications"])
+        return page

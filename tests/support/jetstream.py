@@ -13,6 +13,7 @@ from autobahn.twisted.websocket import (
     WebSocketServerFactory,
     WebSocketServerProtocol,
 )
+from autobahn.websocket.compress import PerMessageDeflateOfferAccept
 from twisted.internet import reactor
 from twisted.internet.defer import Deferred
 
@@ -61,7 +62,7 @@ def _as_json(value):
 class Bridge:
     """`requests` holds each client's parameters. Events before `oldest` (a seq) are forgotten."""
 
-    def __init__(self, rig, tls=None):
+    def __init__(self, rig, tls=None, deflate=False):
         self.log, self.clients, self.requests = [], [], []
         self.oldest = 1
         # How many events before its cursor each client is sent again.
@@ -71,6 +72,10 @@ class Bridge:
         factory = WebSocketServerFactory()
         factory.protocol, factory.bridge = _Client, self
         factory.setProtocolOptions(openHandshakeTimeout=0)
+        if deflate:
+            factory.setProtocolOptions(
+                perMessageCompressionAccept=lambda offers: PerMessageDeflateOfferAccept(offers[0])
+            )
         options = {"interface": "127.0.0.1"}
         self._port = (
             reactor.listenSSL(0, factory, tls, **options)
