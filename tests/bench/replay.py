@@ -27,8 +27,11 @@ listeners = defaultdict(DeferredQueue)
 
 
 def _session(request):
-    handle = json.load(request.content)["identifier"]
-    did, now = did_of(int(handle[1:].removesuffix(".test"))), int(time.time())
+    given, now = json.load(request.content)["identifier"], int(time.time())
+    if given.startswith("did:"):
+        did, handle = given, "agent.test"
+    else:
+        did, handle = did_of(int(given[1:].removesuffix(".test"))), given
     claims = {"scope": "com.atproto.appPass", "sub": did, "iat": now, "exp": now + 7200}
     parts = (json.dumps(part).encode() for part in ({"alg": "ES256K"}, claims, "x" * 62))
     token = ".".join(urlsafe_b64encode(part).decode().rstrip("=") for part in parts)

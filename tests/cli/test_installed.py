@@ -113,7 +113,7 @@ async def test_the_sandbox_makes_its_round_and_leaves_nothing_after_ctrl_c(rig):
     assert "What brings you here?" in text and "> Hello! I am an agent" in text
     assert '"mcpServers"' in text
     [env_file] = re.findall("AT_MCP_ENV_FILE=(.*)", text)
-    assert "stargazer.test" in (await at_mcp(rig, "status", AT_MCP_ENV_FILE=env_file)).out
+    assert "stargazer.second" in (await at_mcp(rig, "status", AT_MCP_ENV_FILE=env_file)).out
 
     os.killpg(sandbox.pid, signal.SIGINT)
 
