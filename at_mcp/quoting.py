@@ -18,21 +18,45 @@ _LOOKS_LIKE_A_QUOTE = (
 )
 _ACTIVE_CHARACTER = re.compile(f"[{_ACTIVE}]")
 _UNSAFE_IN_QUOTES = re.compile(f'[{_ACTIVE}{_LOOKS_LIKE_A_QUOTE}"\\\\\n]')
+_UNSAFE_RUN = re.compile(f"[{_ACTIVE}{_LOOKS_LIKE_A_QUOTE}]+")
 
 
-def _escape(match: re.Match[str]) -> str:
-    return json.dumps(match[0])[1:-1].replace("\x7f", "\\u007f")
+class _Escapes(dict[int, str | int]):
+    """A table for `str.translate`, which is ten times as fast as a call for each match."""
+
+    def __init__(self, unsafe: re.Pattern[str]) -> None:
+        self._unsafe = unsafe
+
+    def __missing__(self, code: int) -> str | int:
+        if len(self) > _MAX_REMEMBERED:
+            self.clear()
+        self[code] = code
+        if self._unsafe.match(chr(code)):
+            self[code] = json.dumps(chr(code))[1:-1].replace("\x7f", "\\u007f")
+        return self[code]
+
+    def apply(self, text: str) -> str:
+        return text.translate(self) if self._unsafe.search(text) else text
+
+
+_MAX_REMEMBERED = 10_000
+_DEFUSING, _QUOTING = _Escapes(_ACTIVE_CHARACTER), _Escapes(_UNSAFE_IN_QUOTES)
 
 
 def defuse(text: str) -> str:
     """`text` with every active character but the line feed written as a JSON escape."""
     # No active character is printable, and asking that is far quicker than searching.
-    return text if text.isprintable() else _ACTIVE_CHARACTER.sub(_escape, text)
+    return text if text.isprintable() else _DEFUSING.apply(text)
 
 
 def quote(text: str) -> str:
     """`text` as one JSON string on one line, which nothing inside can seem to close."""
-    return f'"{_UNSAFE_IN_QUOTES.sub(_escape, text)}"'
+    return f'"{_QUOTING.apply(text)}"'
+
+
+def count_unsafe(text: str) -> int:
+    """How many of its characters are active, or look like a quotation mark."""
+    return len(text) - len(_UNSAFE_RUN.sub("", text))
 
 
 def excerpt(text: str, limit: int = 120) -> str:

@@ -12,6 +12,7 @@ from at_mcp.views.accounts import (
     Status,
     Verification,
 )
+from at_mcp.views.bounds import abridged_text
 from at_mcp.views.moderation import moderation_text
 from at_mcp.views.text import Text, address, counted, identifier, join, lines, say, shortened
 
@@ -91,6 +92,7 @@ def profile_text(profile: Profile) -> Text:
         *_links(profile),
         field_text(say("pinned post"), profile.pinned_post),
         *(_particulars(profile) if profile.posts is not None else ()),
+        abridged_text(profile.abridged),
         say("did: {} link: {}", identifier(profile.did), address(profile.web_url or "")),
     )
 

@@ -9,6 +9,7 @@ from at_mcp.links import profile_link
 from at_mcp.network import Network
 from at_mcp.syntax import Json
 from at_mcp.views.answers import child, children, flag, number, required, string
+from at_mcp.views.bounds import bounded
 from at_mcp.views.moderation import Moderation
 
 T = TypeVar("T")
@@ -136,6 +137,7 @@ class Profile:
     known_followers: Known | None = None
     viewer: AccountViewer | UnsetType = UNSET
     moderation: Moderation | UnsetType = UNSET
+    abridged: bool | UnsetType = UNSET
 
 
 ProfileT = TypeVar("ProfileT", bound=Profile)
@@ -143,10 +145,11 @@ ProfileT = TypeVar("ProfileT", bound=Profile)
 
 def profile_of(network: Network, view: Json) -> Profile:
     """From any of the three profile views."""
-    return profile_as(Profile, network, view)
+    return profile_as(network, view, Profile)
 
 
-def profile_as(kind: type[ProfileT], network: Network, view: Json, **more: Any) -> ProfileT:
+@bounded
+def profile_as(network: Network, view: Json, /, kind: type[ProfileT], **more: Any) -> ProfileT:
     """`more` holds the fields that `kind` adds."""
     did, handle = required(view, "did"), string(view, "handle")
     made, viewer = child(view, "associated"), child(view, "viewer")

@@ -8,10 +8,11 @@ from attrs import define
 from at_mcp.network import Network
 from at_mcp.syntax import Json
 from at_mcp.views.answers import child, required, string
+from at_mcp.views.bounds import abridged_text, bounded
 from at_mcp.views.pages import Listing
 from at_mcp.views.post_text import absence_text, brief_post_text, post_text
 from at_mcp.views.posts import Post, post_status
-from at_mcp.views.text import Text, identifier, say
+from at_mcp.views.text import Text, identifier, lines, say
 
 
 @define(kw_only=True, slots=False)
@@ -21,6 +22,7 @@ class Bookmark(Post):
     blocked: bool = False
 
 
+@bounded
 def bookmark_of(network: Network, view: Json) -> Bookmark:
     item = child(view, "item")
     status = post_status(network, item)
@@ -40,7 +42,8 @@ def _text(render: Callable[[Post], Text], bookmark: Bookmark) -> Text:
     if not (bookmark.not_found or bookmark.blocked):
         return render(bookmark)
     absence = absence_text("blocked" if bookmark.blocked else "not_found")
-    return say("a post ({}) uri: {}", absence, identifier(bookmark.uri or ""))
+    line = say("a post ({}) uri: {}", absence, identifier(bookmark.uri or ""))
+    return lines(line, abridged_text(bookmark.abridged))
 
 
 BOOKMARKS = Listing(

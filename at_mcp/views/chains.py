@@ -1,14 +1,18 @@
 """The conversation that led to a post, a page at a time from that post upward."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable
+from heapq import nsmallest
 
-from attrs import define
+from attrs import define, field, frozen
 from msgspec import UNSET, UnsetType
 
+from at_mcp.syntax import Json
+from at_mcp.views.answers import child, string
+from at_mcp.views.content import reply_uri
 from at_mcp.views.moderation import unmarked_text
 from at_mcp.views.pages import ROOM
 from at_mcp.views.text import Text, identifier, join, say
-from at_mcp.views.threads import Node, node_text
+from at_mcp.views.threads import Node, node_text, node_uri, reply_order
 
 MAX_CHAIN = 100
 MAX_REPLIES = 20
@@ -36,14 +40,39 @@ class Chain:
     moderation_unread: str | UnsetType = UNSET
 
 
-def chain_of(
-    upward: list[Link], unread: str | None, root_uri: str | None, replies: list[Link]
+@frozen
+class Step:
+    """A post that a walk has met. It is summarised only if it is to be shown."""
+
+    uri: str | None
+    view: Json = field(factory=dict)
+    not_found: bool = False
+
+    @property
+    def reply_to(self) -> str | None:
+        """None for a post that cannot be read."""
+        post = child(self.view, "post")
+        readable = string(post, "uri") and string(child(post, "author"), "did")
+        return reply_uri(child(post, "record"), "parent") if readable else None
+
+
+Summarise = Callable[[Step], Awaitable[Link]]
+
+
+async def chain_of(
+    upward: list[Step],
+    unread: str | None,
+    root_uri: str | None,
+    replies: list[Json],
+    summarise: Summarise,
 ) -> Chain:
     """`upward` begins with the lowest post. `unread` is the one above its last, if any."""
-    kept, room = _fitting(upward[:MAX_CHAIN], ROOM)
-    shown, _ = _fitting(replies[:MAX_REPLIES], room)
+    kept, room = await _fitting(upward[:MAX_CHAIN], ROOM, summarise)
+    first = nsmallest(MAX_REPLIES, replies, key=reply_order)
+    steps = [Step(node_uri(view), view) for view in first]
+    shown, _ = await _fitting(steps, room, summarise)
     highest = kept[-1]
-    at_root = highest.present and highest.reply_to is None
+    at_root = highest.present and upward[len(kept) - 1].reply_to is None
     return Chain(
         root_uri=highest.uri if at_root else root_uri,
         chain=kept[::-1],
@@ -55,9 +84,10 @@ def chain_of(
     )
 
 
-def _fitting(links: Iterable[Link], room: int) -> tuple[list[Link], int]:
+async def _fitting(steps: list[Step], room: int, summarise: Summarise) -> tuple[list[Link], int]:
     kept = []
-    for link in links:
+    for step in steps:
+        link = await summarise(step)
         if (size := len(_link_text(link)) + _MARGIN) > room:
             break
         kept.append(link)

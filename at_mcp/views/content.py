@@ -1,15 +1,18 @@
 """What a post says and carries, from the AppView's view of it or from its bare record."""
 
 from attrs import define
+from msgspec import UNSET, UnsetType
 
 from at_mcp.links import record_link
 from at_mcp.network import Network
 from at_mcp.syntax import Json
 from at_mcp.views.accounts import Byline, Label, labels_of
 from at_mcp.views.answers import child, children, kind_of, number, string, strings
+from at_mcp.views.bounds import bounded
 from at_mcp.views.facets import Facet, rich_text
 
 _IMAGE_LISTS = {"embed.images": "images", "embed.gallery": "items"}
+_CONTENT = ("text", "facets", "langs", "tags", "embed")
 _QUOTING = ("embed.record", "embed.recordWithMedia")
 _UNAVAILABLE = {
     "embed.record#viewNotFound": "not_found",
@@ -60,7 +63,11 @@ class Video:
 
 @define(kw_only=True, slots=False)
 class Body:
-    """`unsupported_embed` is the type of an attachment that none of the other fields shows."""
+    """
+    `unsupported_embed` is the type of an attachment that none of the other fields shows.
+
+    `abridged`: the record is out of all proportion, so parts of it are left out.
+    """
 
     text: str | None = None
     raw_text: str | None = None
@@ -73,13 +80,16 @@ class Body:
     images: list[Image] | None = None
     link: Card | None = None
     video: Video | None = None
+    abridged: bool | UnsetType = UNSET
 
     def read_body(self, network: Network, record: Json, embed: Json) -> Json | None:
         """`embed` is the view's, or empty. Returns what the post quotes, still unread."""
         self.raw_text = string(record, "text")
         self.facets, self.images = [], []
         if self.raw_text is not None:
-            self.text, self.facets = rich_text(network, self.raw_text, children(record, "facets"))
+            given = children(record, "facets")
+            self.text, self.facets, whole = rich_text(network, self.raw_text, given)
+            self.abridged = not whole or UNSET
         self.langs = strings(record, "langs") if "langs" in record else None
         self.tags = strings(record, "tags") if "tags" in record else None
         if not (embed := embed or child(record, "embed")):
@@ -164,10 +174,17 @@ class Content(Body):
     def read_content(self, network: Network, record: Json, embed: Json) -> None:
         if (quoted := self.read_body(network, record, embed)) is not None:
             self.quote = _quote(network, quoted)
+            self.abridged = self.abridged or self.quote.abridged
 
 
 def content_of(network: Network, uri: str, record: Json) -> Content:
     """From a bare record, as a stream gives it. No URL is guessed for its blobs."""
+    # What is not read here must earn no room: an event repeats some of it.
+    return _content_of(network, {key: record[key] for key in _CONTENT if key in record}, uri)
+
+
+@bounded
+def _content_of(network: Network, record: Json, uri: str) -> Content:
     content = Content(web_url=record_link(network, uri))
     content.read_content(network, record, {})
     return content

@@ -11,6 +11,7 @@ from at_mcp.records.lists import PURPOSES
 from at_mcp.syntax import Json
 from at_mcp.views.accounts import Label, Profile, labels_of, profile_as, said
 from at_mcp.views.answers import child, children, flag, number, required, string
+from at_mcp.views.bounds import bounded
 
 _PURPOSE_WORDS = {f"graph.defs#{token}": word for word, token in PURPOSES.items()}
 
@@ -27,6 +28,7 @@ class Made:
     creator_display_name: str | None
     indexed_at: str | None
     labels: list[Label] | None
+    abridged: bool | UnsetType = UNSET
 
 
 @define
@@ -108,6 +110,7 @@ class Feed(Made):
     viewer: FeedViewer | UnsetType = UNSET
 
 
+@bounded
 def list_of(network: Network, view: Json) -> AccountList:
     purpose = string(view, "purpose")
     return AccountList(
@@ -121,22 +124,25 @@ def list_of(network: Network, view: Json) -> AccountList:
     )
 
 
+@bounded
 def list_with_membership_of(network: Network, view: Json) -> AccountList:
     summary = list_of(network, child(view, "list"))
     summary.member_item = string(child(view, "listItem"), "uri")
     return summary
 
 
+@bounded
 def member_of(network: Network, item: Json) -> Member:
     return profile_as(
-        Member,
         network,
         child(item, "subject"),
+        Member,
         item_uri=required(item, "uri"),
         opted_out=flag(item, "subjectOptedOut"),
     )
 
 
+@bounded
 def starter_pack_of(network: Network, view: Json) -> StarterPack:
     """From the full view or the basic one, which has no sample and names its feeds only by URI."""
     record, members = child(view, "record"), child(view, "list")
@@ -156,12 +162,14 @@ def starter_pack_of(network: Network, view: Json) -> StarterPack:
     )
 
 
+@bounded
 def starter_pack_with_membership_of(network: Network, view: Json) -> StarterPack:
     summary = starter_pack_of(network, child(view, "starterPack"))
     summary.member_item = string(child(view, "listItem"), "uri")
     return summary
 
 
+@bounded
 def feed_of(network: Network, view: Json) -> Feed:
     like = said(string(child(view, "viewer"), "like"))
     return Feed(

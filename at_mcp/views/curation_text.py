@@ -3,6 +3,7 @@
 from msgspec import UnsetType
 
 from at_mcp.views.account_text import account_name, field_text, labels_text, profile_text
+from at_mcp.views.bounds import abridged_text
 from at_mcp.views.curation import (
     AccountList,
     Feed,
@@ -86,6 +87,7 @@ def _text(
         description and say("description: {}", shortened(description, _DESCRIPTION_LIMIT)),
         labels_text(made.labels),
         *particulars,
+        abridged_text(made.abridged),
         join(" ", references),
     )
 

@@ -1,12 +1,14 @@
 """Drafts: posts and threads that an account keeps unpublished."""
 
 from attrs import field, frozen
+from msgspec import UNSET, UnsetType
 
 from at_mcp.network import Network
 from at_mcp.records.gates import quotes_word, reply_words
 from at_mcp.syntax import Json
 from at_mcp.views.account_text import field_text
 from at_mcp.views.answers import child, children, required, string, strings
+from at_mcp.views.bounds import abridged_text, bounded
 from at_mcp.views.pages import Listing
 from at_mcp.views.text import Text, address, counted, fenced, join, lines, say
 
@@ -40,8 +42,10 @@ class Draft:
     device_name: str | None = None
     created_at: str | None = None
     updated_at: str | None = None
+    abridged: bool | UnsetType = UNSET
 
 
+@bounded
 def draft_of(network: Network, view: Json) -> Draft:
     draft = child(view, "draft")
     posts = [_post(each) for each in children(draft, "posts")]
@@ -73,7 +77,11 @@ def _post(post: Json) -> DraftPost:
 
 def _draft_text(draft: Draft) -> Text:
     heading = [field_text(say("id"), draft.id), field_text(say("saved"), draft.updated_at)]
-    return lines(join(" ", heading), join("\nthen:\n", map(_post_text, draft.posts)))
+    return lines(
+        join(" ", heading),
+        join("\nthen:\n", map(_post_text, draft.posts)),
+        abridged_text(draft.abridged, is_record=False),
+    )
 
 
 def _post_text(post: DraftPost) -> Text:

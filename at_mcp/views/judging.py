@@ -6,6 +6,7 @@ from typing import Literal
 from attrs import define, evolve, field, frozen
 from msgspec import UNSET, UnsetType
 
+from at_mcp import codec
 from at_mcp.records import label_settings
 from at_mcp.records.muted_words import MutedWord
 from at_mcp.records.preferences import PreferenceList
@@ -58,7 +59,8 @@ class Judge:
             findings = self._on_account(item, place)
         else:
             findings = self._on_post(item, place)
-        if causes := [cause for finding in findings if (cause := finding.placed(place))]:
+        placed = (cause for finding in findings if (cause := finding.placed(place)))
+        if causes := list({codec.encode(cause): cause for cause in placed}.values()):
             causes.sort(key=lambda cause: (not cause.no_override, _GRAVITY.index(cause.effect)))
             item.moderation = Moderation(causes)
 
@@ -145,9 +147,8 @@ class Judge:
                     adult_only=False,
                 )
             labeler = self.labelers.get(label.src or "")
-            for defined in labeler.labels if labeler else ():
-                if defined.identifier == label.val and not defined.is_global:
-                    return defined
+            if labeler and (defined := labeler.own_labels.get(label.val)):
+                return defined
         name = "graphic-media" if label.val == "gore" else label.val
         return global_definition(self.saved, name) if name in label_settings.GLOBAL_LABELS else None
 

@@ -1,7 +1,9 @@
 """A labeler as its page in the app shows it, with the account's setting for each label."""
 
+from functools import cached_property
+
 from attrs import frozen
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 from at_mcp.links import profile_link
 from at_mcp.network import Network
@@ -11,6 +13,7 @@ from at_mcp.records.preferences import PreferenceList
 from at_mcp.syntax import Json
 from at_mcp.views.account_text import account_name, field_text
 from at_mcp.views.answers import child, children, flag, number, required, string, strings
+from at_mcp.views.bounds import abridged_text, bounded
 from at_mcp.views.pages import Listing
 from at_mcp.views.text import (
     Text,
@@ -62,8 +65,14 @@ class Labeler:
     reason_types: list[str] | None
     subject_types: list[str] | None
     subject_collections: list[str] | None
+    abridged: bool | UnsetType = UNSET
+
+    @cached_property
+    def own_labels(self) -> dict[str, LabelDefinition]:
+        return {each.identifier: each for each in self.labels if not each.is_global}
 
 
+@bounded
 def labeler_of(network: Network, view: Json, saved: PreferenceList | None = None) -> Labeler:
     """Without `saved`, as an account with no preferences sees it."""
     saved = saved or PreferenceList(network, [])
@@ -152,6 +161,7 @@ def _labeler_text(labeler: Labeler) -> Text:
         field_text(say("uri"), labeler.uri),
         _accepted(say("takes reports on"), labeler.subject_types),
         _accepted(say("of records, only"), labeler.subject_collections),
+        abridged_text(labeler.abridged),
         say("labels: {}", len(labeler.labels)),
         *(indented(_label_text(label)) for label in labeler.labels),
     )

@@ -3,12 +3,15 @@
 import re
 
 from attrs import define
+from msgspec import UNSET
 
+from at_mcp.links import record_link
 from at_mcp.network import Network
 from at_mcp.syntax import Json
 from at_mcp.views.account_text import account_name, byline_text, named_text
 from at_mcp.views.accounts import Byline, Named, named_pack
 from at_mcp.views.answers import child, children, flag, number, required, string
+from at_mcp.views.bounds import abridged_text, bounded
 from at_mcp.views.content import reply_uri
 from at_mcp.views.notification_text import notification_text, reason_text
 from at_mcp.views.notifications import Notification
@@ -42,29 +45,31 @@ class NotificationGroup(Notification):
 
 
 def with_related_views(answer: Json) -> Json:
-    """The answer, with the views that its groups share within reach of each."""
+    """The answer, with each group holding those of the shared views that it names."""
     related = {
         string(view, "uri") or string(view, "did"): view
         for view in children(answer, "relatedViews")
     }
     for group in children(answer, "groups"):
-        group["related"] = related
+        names = _named(child(group, "kind"), "actor", "post", "generator", "starterPack")
+        group["related"] = {name: related[name] for name in names if name in related}
     return answer
 
 
+def _named(kind: Json, *keys: str) -> list[str]:
+    members = [kind, *children(kind, "items")[:_MAX_MEMBERS]]
+    values = (string(member, key) for member in members for key in keys)
+    return list(dict.fromkeys(value for value in values if value))
+
+
+@bounded
 def group_of(network: Network, view: Json) -> NotificationGroup:
     kind, related = child(view, "kind"), child(view, "related")
-    members = [kind, *children(kind, "items")[:_MAX_MEMBERS]]
-
-    def named(*keys: str) -> list[str]:
-        values = (string(member, key) for member in members for key in keys)
-        return list(dict.fromkeys(value for value in values if value))
-
     group = NotificationGroup(
         reason=_reason(required(kind, "$type")),
         count=number(view, "count"),
         is_read=flag(view, "isRead"),
-        actors=[_actor(child(related, did) or {"did": did}) for did in named("actor")],
+        actors=[_actor(child(related, did) or {"did": did}) for did in _named(kind, "actor")],
         subjects=[],
     )
     post = child(related, string(kind, "post") or "")
@@ -72,14 +77,16 @@ def group_of(network: Network, view: Json) -> NotificationGroup:
         record = child(post, "record")
         group.read_view(post, record)
         group.read_content(network, record, child(post, "embed"))
-        group.web_url = post_of(network, post).web_url
+        group.web_url = record_link(network, required(post, "uri"), group.author)
         group.reply_parent_uri = reply_uri(record, "parent")
         group.reply_root_uri = reply_uri(record, "root")
     else:
-        uris = named("post", "generator")
-        group.subjects = [_subject(network, uri, child(related, uri)) for uri in uris]
+        uris = _named(kind, "post", "generator")
+        subjects = [_subject(network, uri, child(related, uri)) for uri in uris]
+        group.subjects = [subject for subject, _ in subjects]
+        group.abridged = any(abridged for _, abridged in subjects) or UNSET
         group.subject_uri = uris[0] if uris else None
-    for uri in named("starterPack")[:1]:
+    for uri in _named(kind, "starterPack")[:1]:
         group.starter_pack = named_pack(child(related, uri)) or Named(uri, None)
     group.indexed_at = string(view, "indexedAt")
     return group
@@ -100,6 +107,7 @@ def group_text(group: NotificationGroup) -> Text:
         join(" ", heading),
         *map(_subject_text, group.subjects or ()),
         say("starter pack: {}", named_text(pack)) if pack else None,
+        abridged_text(group.abridged),
     )
 
 
@@ -117,11 +125,13 @@ def _actor(view: Json) -> Byline:
     return actor
 
 
-def _subject(network: Network, uri: str, view: Json) -> Subject:
+def _subject(network: Network, uri: str, view: Json) -> tuple[Subject, bool]:
+    """And whether it is abridged."""
     if post_status(network, view) != "available":
-        return Subject(uri, string(child(view, "creator"), "handle"), string(view, "displayName"))
+        creator = string(child(view, "creator"), "handle")
+        return Subject(uri, creator, string(view, "displayName")), False
     post = post_of(network, view)
-    return Subject(uri, post.author, post.text)
+    return Subject(uri, post.author, post.text), bool(post.abridged)
 
 
 def _subject_text(subject: Subject) -> Text:

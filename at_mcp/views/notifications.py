@@ -2,11 +2,13 @@
 
 from attrs import define
 
+from at_mcp.errors import Unreadable
 from at_mcp.links import record_link
 from at_mcp.network import Network
-from at_mcp.syntax import Json
+from at_mcp.syntax import Json, is_at_uri
 from at_mcp.views.accounts import Named, named_pack
 from at_mcp.views.answers import child, flag, required, string
+from at_mcp.views.bounds import bounded
 from at_mcp.views.content import Authored, Content, reply_uri
 
 
@@ -24,7 +26,20 @@ class Notification(Content, Authored):
 
 
 def notification_of(network: Network, view: Json) -> Notification:
-    """Raises `Unreadable` unless it has a `uri` and a `reason`."""
+    """Raises `Unreadable` unless it has a `uri` and a `reason`, and one can tell whose it is."""
+    if f"/{network.nsid('feed.post')}/" not in required(view, "uri"):
+        # Only a post has words; a like may not smuggle any in.
+        record = child(view, "record")
+        subject = {"uri": string(child(record, "subject"), "uri")}
+        view = view | {"record": {"subject": subject, "createdAt": string(record, "createdAt")}}
+    notification = _notification_of(network, view)
+    if not (notification.author_did or is_at_uri(notification.uri or "")):
+        raise Unreadable
+    return notification
+
+
+@bounded
+def _notification_of(network: Network, view: Json) -> Notification:
     record = child(view, "record")
     subject = string(child(record, "subject"), "uri") or ""
     notification = Notification(

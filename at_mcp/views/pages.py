@@ -69,7 +69,7 @@ class Listing(Generic[T]):
             return Malformed(True, None)
         try:
             return self.summarise(network, view)
-        except (Unreadable, LookupError, TypeError, ValueError, AttributeError):
+        except Unreadable:
             return Malformed(True, string(child(view, "post") or view, "uri"))
 
     def shown(self, item: Item[T], arguments: object = None) -> Text:
@@ -83,14 +83,10 @@ class Listing(Generic[T]):
         self, items: Iterable[Item[T]], arguments: object = None, room: int = ROOM
     ) -> "Fitted[Item[T]]":
         """The leading items whose text fits in `room`; at least one, if there is any."""
-        fitted: Fitted[Item[T]] = Fitted()
+        fitted: Fitted[Item[T]] = Fitted(room)
         for item in items:
-            text = self.shown(item, arguments)
-            room -= len(text) + _NUMBERING
-            if room < 0 and fitted:
+            if not fitted.admit(item, self.shown(item, arguments)):
                 break
-            fitted.append(item)
-            fitted.texts[id(item)] = text
         return fitted
 
     def items_text(self, items: Sequence[Item[T]], arguments: object = None) -> Text:
@@ -112,8 +108,18 @@ class Listing(Generic[T]):
 class Fitted(list[T]):
     """Items with the text made to measure them, which is half the cost of a read to make again."""
 
-    def __init__(self) -> None:
+    def __init__(self, room: int = ROOM) -> None:
         self.texts: dict[int, Text] = {}
+        self._room = room
+
+    def admit(self, item: T, text: Text) -> bool:
+        """Add `item` if its text fits, or if it is the first."""
+        self._room -= len(text) + _NUMBERING
+        if self._room < 0 and self:
+            return False
+        self.append(item)
+        self.texts[id(item)] = text
+        return True
 
 
 def _continuation(page: Page[T]) -> Text | None:

@@ -2,6 +2,7 @@
 
 from at_mcp.syntax import parse_time
 from at_mcp.views.account_text import account_name, byline_text, field_text, known_text, labels_text
+from at_mcp.views.bounds import abridged_text
 from at_mcp.views.content import Authored, Body, Card, Content, Counts, Quote
 from at_mcp.views.moderation import moderation_text
 from at_mcp.views.posts import Answered, Post, PostViewer, Reason
@@ -100,6 +101,8 @@ def content_lines(content: Content, brief: bool = False) -> list[Text]:
     shown += _attachments(content, brief)
     if content.quote:
         shown.append(_quote(content.quote, brief))
+    if note := abridged_text(content.abridged):
+        shown.append(note)
     return shown
 
 
@@ -233,7 +236,7 @@ def _reply_rule(post: Post) -> Text:
     names = {each.uri: each.name for each in post.reply_lists or ()}
     repliers = [
         _REPLIERS.get(rule) or join(" ", [say("members of"), names.get(rule), identifier(rule)])
-        for rule in post.reply_rule or ()
+        for rule in dict.fromkeys(post.reply_rule or ())
     ]
     return say("who may reply: {}", join(", ", repliers) or say("nobody"))
 

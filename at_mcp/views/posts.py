@@ -9,6 +9,7 @@ from at_mcp.records.gates import RULE_WORDS
 from at_mcp.syntax import Json
 from at_mcp.views.accounts import Known, Named, known, said
 from at_mcp.views.answers import child, children, flag, kind_of, required, string
+from at_mcp.views.bounds import bounded
 from at_mcp.views.content import Authored, Content, Counts, reply_uri
 from at_mcp.views.moderation import Moderation
 
@@ -105,15 +106,18 @@ class Post(Counts, Content, Authored):
             ]
 
 
+@bounded
 def post_of(network: Network, view: Json) -> Post:
     post = Post()
     post.read_post(network, view)
     return post
 
 
+@bounded
 def feed_post_of(network: Network, item: Json) -> Post:
     """A feed's item: the post, with what the app shows above it."""
-    post = post_of(network, child(item, "post"))
+    post = Post()
+    post.read_post(network, child(item, "post"))
     post.feed_context, post.req_id = string(item, "feedContext"), string(item, "reqId")
     if reason := child(item, "reason"):
         by = child(reason, "by")

@@ -1,7 +1,9 @@
 """What surrounds a post: its parents and its replies, as many as fit."""
 
+from bisect import bisect_right
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Container
+from typing import TypeVar
 
 from attrs import define, field
 from msgspec import UNSET, UnsetType
@@ -10,10 +12,11 @@ from at_mcp.errors import Unreadable
 from at_mcp.network import Network
 from at_mcp.syntax import Json
 from at_mcp.views.answers import child, children, flag, kind_of, string, strings
+from at_mcp.views.bounds import abridged_text, bounded
 from at_mcp.views.pages import ROOM
 from at_mcp.views.post_text import absence_text, post_text
 from at_mcp.views.posts import Post
-from at_mcp.views.text import Text, clipped, identifier, join, say
+from at_mcp.views.text import Text, clipped, identifier, join, lines, say
 
 DEFAULT_BREADTH = 20
 # Beside each post: its number, its marks and a line on the replies left out.
@@ -40,7 +43,7 @@ class Node(Post):
     op_thread_index: int | UnsetType = UNSET
     op_thread_count: int | UnsetType = UNSET
 
-    def read_node(self, network: Network, view: Json, reader: str, hidden: list[str]) -> None:
+    def read_node(self, network: Network, view: Json, reader: str, hidden: Container[str]) -> None:
         kind = kind_of(network, view)
         self.not_found = kind == "feed.defs#notFoundPost"
         self.blocked = kind == "feed.defs#blockedPost"
@@ -54,17 +57,45 @@ class Node(Post):
             self.uri, self.unreadable = self.uri or string(view, "uri"), True
             return
         self.is_self = self.author_did == reader
-        self.hidden_by_threadgate = self.uri in hidden
+        self.hidden_by_threadgate = (self.uri or "") in hidden
 
     @property
     def present(self) -> bool:
         return self.is_self is not None
 
 
+NodeT = TypeVar("NodeT", bound=Node)
+
+
+def node_of(
+    network: Network, view: Json, kind: type[NodeT], reader: str, hidden: Container[str]
+) -> NodeT:
+    """From one place in a thread's view, without the posts above and below it."""
+    own: Json = {key: view[key] for key in ("$type", "uri", "author", "post") if key in view}
+    try:
+        return _node_of(network, own, kind, reader, hidden)
+    except Unreadable:
+        return kind(uri=node_uri(view), unreadable=True)
+
+
+@bounded
+def _node_of(
+    network: Network, view: Json, kind: type[NodeT], reader: str, hidden: Container[str]
+) -> NodeT:
+    node = kind()
+    node.read_node(network, view, reader, hidden)
+    return node
+
+
+def node_uri(view: Json) -> str | None:
+    return string(child(view, "post"), "uri") or string(view, "uri")
+
+
 def node_text(node: Node) -> Text:
     if not node.present:
         status = "not_found" if node.not_found else "blocked" if node.blocked else ""
-        return say("({}) {}", absence_text(status), identifier((node.uri or "")[:500]))
+        line = say("({}) {}", absence_text(status), identifier((node.uri or "")[:500]))
+        return lines(line, abridged_text(node.abridged))
     return join(
         " ",
         [
@@ -78,8 +109,8 @@ def node_text(node: Node) -> Text:
     )
 
 
-def hidden_in(answer: Json) -> list[str]:
-    return strings(child(child(answer, "threadgate"), "record"), "hiddenReplies")
+def hidden_in(answer: Json) -> set[str]:
+    return set(strings(child(child(answer, "threadgate"), "record"), "hiddenReplies"))
 
 
 def reply_order(view: Json) -> str:
@@ -132,55 +163,61 @@ class ThreadBuilder:
     reader: str
     answer: Json
     extent: Extent
+    # Awaited before each post is summarised, so that others may have a turn.
+    pause: Callable[[], Awaitable[None]]
     # The replies that the app tucks away, if they were read.
     others: list[Json] | None = None
     # Adds to each post what the answer does not say, before its text is measured.
     annotate: Callable[[Node], object] = lambda node: None
+    _hidden: set[str] = field(factory=set, init=False)
     _room: int = field(default=ROOM, init=False)
     _nodes: dict[str | None, Thread] = field(factory=dict, init=False)
 
-    def build(self, cursor: str | None) -> Thread:
-        view = child(self.answer, "thread")
-        top = self._node(view)
+    async def build(self, cursor: str | None) -> Thread:
+        view, self._hidden = child(self.answer, "thread"), hidden_in(self.answer)
+        top = await self._node(view)
         top.context, top.cursor = self.extent, None
         self._nodes[top.uri] = top
         if cursor is None:
             self._room -= len(node_text(top))
-            self._add_parents(top, view)
+            await self._add_parents(top, view)
         else:
             self._room -= RECAP_LIMIT
         replies = sorted(children(view, "replies"), key=reply_order)
-        waiting = [each for each in replies if reply_order(each) > (cursor or "")]
+        waiting = replies[bisect_right(replies, cursor or "", key=reply_order) :]
+        await self.pause()
         most = self.extent.replies if self.extent.depth else 0
-        level = self._add_replies(top, view, waiting, most)
+        level = await self._add_replies(top, view, waiting, most)
         top.replies_cut = len(waiting[:most]) - len(level)
         top.other_replies = bool(self.others) or any(map(self._tucked_away, replies))
         if waiting and top.replies_omitted and most != 0:
             top.cursor = reply_order(level[-1][1]) if level else cursor or "0"
-        self._descend(level)
+        await self._descend(level)
         if self.others is not None:
-            self._add_others(top, self.others, listed=cursor is not None)
+            await self._add_others(top, self.others, listed=cursor is not None)
         return top
 
-    def _descend(self, level: list[tuple[Thread, Json]]) -> None:
+    async def _descend(self, level: list[tuple[Thread, Json]]) -> None:
         deeper = deque((node, view, 1) for node, view in level)
         while deeper:
             node, view, depth = deeper.popleft()
-            replies = sorted(children(view, "replies"), key=reply_order)
+            replies = children(view, "replies")
             if depth >= self.extent.depth:
                 node.replies_omitted = max(len(replies), node.reply_count or 0)
             else:
-                added = self._add_replies(node, view, replies, self.extent.breadth)
+                replies.sort(key=reply_order)
+                added = await self._add_replies(node, view, replies, self.extent.breadth)
                 deeper += [(*each, depth + 1) for each in added]
 
     def _tucked_away(self, view: Json) -> bool:
         post = child(view, "post")
         muted = flag(child(child(post, "author"), "viewer"), "muted")
-        return muted or string(post, "uri") in hidden_in(self.answer)
+        return muted or string(post, "uri") in self._hidden
 
-    def _node(self, view: Json) -> Thread:
-        node = Thread(type=string(view, "$type"))
-        node.read_node(self.network, view, self.reader, hidden_in(self.answer))
+    async def _node(self, view: Json) -> Thread:
+        await self.pause()
+        node = node_of(self.network, view, Thread, self.reader, self._hidden)
+        node.type = string(view, "$type")
         self.annotate(node)
         return node
 
@@ -194,18 +231,20 @@ class ThreadBuilder:
         self._nodes[node.uri] = node
         return True
 
-    def _add_parents(self, node: Thread, view: Json) -> None:
+    async def _add_parents(self, node: Thread, view: Json) -> None:
         for _ in range(self.extent.parent_height):
-            if not (view := child(view, "parent")) or not self._fits(parent := self._node(view)):
+            if not (view := child(view, "parent")):
+                break
+            if not self._fits(parent := await self._node(view)):
                 break
             node.parent, node = parent, parent
         node.parent_omitted = node.reply_to is not None
 
-    def _add_replies(
+    async def _add_replies(
         self, node: Thread, view: Json, replies: list[Json], most: int | None
     ) -> list[tuple[Thread, Json]]:
         for each in replies[:most]:
-            if not self._fits(reply := self._node(each)):
+            if not self._fits(reply := await self._node(each)):
                 break
             node.replies.append(reply)
         # Where the service stopped descending, it lists no replies but still counts them.
@@ -213,7 +252,7 @@ class ThreadBuilder:
         node.replies_omitted = known - len(node.replies)
         return list(zip(node.replies, replies, strict=False))
 
-    def _add_others(self, top: Thread, others: list[Json], listed: bool) -> None:
+    async def _add_others(self, top: Thread, others: list[Json], listed: bool) -> None:
         """`listed`: the first page has those that stand nowhere on this one."""
         top.hidden_replies, top.hidden_replies_omitted = [], 0
         for item in others:
@@ -221,7 +260,7 @@ class ThreadBuilder:
             if (node := self._nodes.get(string(item, "uri"))) is None:
                 if listed:
                     continue
-                if not self._fits(node := self._node(item | value)):
+                if not self._fits(node := await self._node(item | value)):
                     top.hidden_replies_omitted += 1
                     continue
                 top.hidden_replies.append(node)

@@ -1,11 +1,13 @@
 """What many accounts are posting about."""
 
 from attrs import define
+from msgspec import UNSET, UnsetType
 
 from at_mcp.network import Network
 from at_mcp.syntax import Json
 from at_mcp.views.account_text import field_text
 from at_mcp.views.answers import children, number, required, string
+from at_mcp.views.bounds import abridged_text, bounded
 from at_mcp.views.curation import Mention, mention_of
 from at_mcp.views.curation_text import mentions_text
 from at_mcp.views.pages import Listing
@@ -28,8 +30,10 @@ class Trend:
     status: str | None
     category: str | None
     actors: list[Mention] | None
+    abridged: bool | UnsetType = UNSET
 
 
+@bounded
 def trend_of(network: Network, view: Json) -> Trend:
     """From a trend, or from a topic, which says less."""
     link = string(view, "link")
@@ -59,6 +63,7 @@ def trend_text(trend: Trend) -> Text:
         trend.description and say("description: {}", shortened(trend.description, _WORDS_LIMIT)),
         join("; ", facts),
         say("posting about it: {}", mentions_text(trend.actors)) if trend.actors else None,
+        abridged_text(trend.abridged, is_record=False),
         trend.web_url and say("link: {}", address(trend.web_url)),
     )
 

@@ -1,5 +1,8 @@
 from itertools import pairwise
 
+import pytest
+
+from at_mcp.views.posts import Post
 from support.posts import every_page, new_uris, post_view, replying, texts, write_chain, write_posts
 from support.proxy import answer, pass_on
 
@@ -170,3 +173,20 @@ async def test_hidden_and_muted_replies_are_marked_where_they_stand(
     assert sorted(texts(narrow["hidden_replies"])) == ["hidden", "muted"]
     assert f"Hidden reply: (you muted its author) @{carol.handle}" in narrow.text
     assert len(failed["replies"]) == 3 and "could not be read" in failed.text
+
+
+@pytest.mark.parametrize("tool", ["get_thread_chain", "get_thread"])
+async def test_of_10_000_replies_only_those_shown_are_summarised(rig, reader, monkeypatch, tool):
+    top, read, summarised = post_view("3kaaaaaaaaaa2"), Post.read_post, []
+    replies = [{"post": post_view(n, at=10_000 - n)} for n in range(10_000)]
+    rig.proxy.on("getPostThread", answer(200, {"thread": {"post": top, "replies": replies}}))
+
+    def counted(post, network, view):
+        summarised.append(view["uri"])
+        read(post, network, view)
+
+    monkeypatch.setattr(Post, "read_post", counted)
+    result = await reader.call(tool, uri=top["uri"])
+
+    assert texts(result["replies"]) == [str(n) for n in range(9999, 9979, -1)]
+    assert (result["replies_omitted"], len(summarised)) == (9980, 21)

@@ -114,7 +114,7 @@ async def whole_judged(
 ) -> Page[Subject]:
     """As `whole_page`."""
     judging = Judging(call)
-    page = whole_page(call, judging.marking(listing), await judging.learn(answer), key, room)
+    page = await whole_page(call, judging.marking(listing), await judging.learn(answer), key, room)
     page.moderation_unread = judging.unread
     return page
 

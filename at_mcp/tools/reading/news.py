@@ -13,7 +13,15 @@ from at_mcp.quoting import excerpt
 from at_mcp.store.positions import Position, Positions, Progress, Reader
 from at_mcp.syntax import Json, format_time, parse_time
 from at_mcp.tools.kinds import MAX_PAGE, PageArguments, about
-from at_mcp.tools.reading.paging import Fetch, Place, cursor_after, fetch_page, mark, views_in
+from at_mcp.tools.reading.paging import (
+    Fetch,
+    Place,
+    cursor_after,
+    fetch_page,
+    mark,
+    summaries,
+    views_in,
+)
 from at_mcp.views.news import NewsPage, listed_at
 from at_mcp.views.pages import Listing
 
@@ -129,10 +137,8 @@ class NewsRead(Generic[T]):
 
         entries, beyond = await self._scan(place, read)
         new = _new(entries, place, read)
-        summaries = (
-            self.listing.summary(self.call.network, each.view) for each in new[: arguments.limit]
-        )
-        items = self.listing.fit(summaries, arguments)
+        views = [each.view for each in new[: arguments.limit]]
+        items = await summaries(self.call, self.listing, views, arguments)
         returned, waiting = new[: len(items)], new[len(items) :]
 
         if cursor is None:

@@ -18,8 +18,9 @@ from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code, Unreadable
 from at_mcp.syntax import Json
 from at_mcp.tools.kinds import PageArguments, about
+from at_mcp.tools.reading.pausing import Pause
 from at_mcp.views.answers import child, string
-from at_mcp.views.pages import ROOM, Listing, Page
+from at_mcp.views.pages import ROOM, Fitted, Item, Listing, Page
 
 T = TypeVar("T")
 # Reads one page, given a limit and the service's cursor.
@@ -84,6 +85,19 @@ def cursor_after(answer: Json, cursor: str | None) -> str | None:
     return following if following and following != cursor else None
 
 
+async def summaries(
+    call: Call, listing: Listing[T], views: list[object], arguments: object = None, room: int = ROOM
+) -> Fitted[Item[T]]:
+    """Of the leading views, for as long as their text fits. The rest are not looked at."""
+    items, pause = Fitted[Item[T]](room), Pause(call)
+    for view in views:
+        await pause()
+        item = listing.summary(call.network, view)
+        if not items.admit(item, listing.shown(item, arguments)):
+            break
+    return items
+
+
 async def read_page(
     call: Call,
     listing: Listing[T],
@@ -123,8 +137,7 @@ async def fetch_page(
     views = waiting = views_in(answer, key)
     if place.returned:
         waiting = [view for view in views if mark(view) not in place.returned]
-    summaries = (listing.summary(call.network, view) for view in waiting[: arguments.limit])
-    items = listing.fit(summaries, arguments, room)
+    items = await summaries(call, listing, waiting[: arguments.limit], arguments, room)
     page = Page(count=len(items), items=items, left_out=len(waiting) - len(items))
     if not page.left_out:
         page.cursor = cursor_after(answer, place.cursor)
@@ -153,10 +166,10 @@ async def _cursor_of_short_page(
     return cursor if same_items and cursor != whole.get("cursor") else None
 
 
-def whole_page(
+async def whole_page(
     call: Call, listing: Listing[T], answer: Json, key: str, room: int = ROOM
 ) -> Page[T]:
     """For a method that has no cursor, such as a batch."""
     views = views_in(answer, key)
-    items = listing.fit((listing.summary(call.network, view) for view in views), room=room)
+    items = await summaries(call, listing, views, room=room)
     return Page(count=len(items), items=items, left_out=len(views) - len(items))

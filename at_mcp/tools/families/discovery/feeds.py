@@ -38,7 +38,7 @@ async def get_feed_info(call: Call, arguments: FeedInfoArguments) -> Batch[Feed]
             if refusal.code is not Code.upstream_rejected:
                 raise
     answer = await call.query("feed.getFeedGenerators", feeds=uris)
-    page = whole_page(call, FEEDS, answer, "feeds", room=ROOM - len(" ".join(uris)))
+    page = await whole_page(call, FEEDS, answer, "feeds", room=ROOM - len(" ".join(uris)))
     known = {string(view, "uri") for view in children(answer, "feeds")}
     return Batch(**vars(page), not_found=[uri for uri in uris if uri not in known])
 

@@ -66,14 +66,15 @@ async def get_suggested_feeds(call: Call, arguments: SuggestedFeedsArguments) ->
     room = ROOM - _ASIDE_ROOM
     if arguments.source == "unspecced":
         answer = await call.query("unspecced.getSuggestedFeeds", limit=arguments.limit)
-        page = whole_page(call, FEEDS, answer, "feeds", room)
+        page = await whole_page(call, FEEDS, answer, "feeds", room)
     else:
         fetch = querying(call, "feed.getSuggestedFeeds")
         page, _ = await fetch_page(call, FEEDS, arguments, fetch, "feeds", room)
     suggested = SuggestedFeeds(**vars(page))
     if call.network.pinned_feeds and not arguments.cursor:
         answer = await call.query("feed.getFeedGenerators", feeds=call.network.pinned_feeds)
-        suggested.app_pinned_feeds = whole_page(call, FEEDS, answer, "feeds", _ASIDE_ROOM).items
+        pinned = await whole_page(call, FEEDS, answer, "feeds", _ASIDE_ROOM)
+        suggested.app_pinned_feeds = pinned.items
     return suggested
 
 
@@ -122,7 +123,7 @@ async def get_suggested_starter_packs(
 ) -> Page[StarterPack]:
     """Starter packs that the service suggests: ready-made sets of accounts to follow."""
     answer = await call.query(_SUGGESTED_PACKS[arguments.context], limit=arguments.limit)
-    return whole_page(call, STARTER_PACKS, answer, "starterPacks")
+    return await whole_page(call, STARTER_PACKS, answer, "starterPacks")
 
 
 @frozen(kw_only=True)
@@ -150,8 +151,8 @@ async def get_trends(call: Call, arguments: TrendsArguments) -> Trends:
     """What is trending now. Where a trend links to a feed, get_feed reads its posts."""
     if arguments.kind == "trends":
         answer = await call.query("unspecced.getTrends", limit=arguments.limit)
-        return Trends(**vars(whole_page(call, TRENDS, answer, "trends")))
+        return Trends(**vars(await whole_page(call, TRENDS, answer, "trends")))
     answer = await call.query("unspecced.getTrendingTopics", limit=arguments.limit)
-    topics = whole_page(call, TRENDS, answer, "topics", ROOM - _ASIDE_ROOM)
-    suggested = whole_page(call, TRENDS, answer, "suggested", _ASIDE_ROOM)
+    topics = await whole_page(call, TRENDS, answer, "topics", ROOM - _ASIDE_ROOM)
+    suggested = await whole_page(call, TRENDS, answer, "suggested", _ASIDE_ROOM)
     return Trends(**vars(topics), suggested=suggested.items)

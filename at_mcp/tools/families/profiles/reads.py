@@ -39,7 +39,7 @@ async def get_profile(call: Call, arguments: ProfileArguments) -> ProfileAlone:
     view = await call.query("actor.getProfile", actor=arguments.actor or call.did)
     judging = Judging(call)
     await judging.learn(view)
-    profile = profile_as(ProfileAlone, call.network, view, moderation_unread=judging.unread)
+    profile = profile_as(call.network, view, ProfileAlone, moderation_unread=judging.unread)
     return judging.mark(profile, "alone")
 
 

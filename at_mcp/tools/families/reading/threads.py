@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 from itertools import takewhile
 from typing import Annotated
 
@@ -13,9 +14,10 @@ from at_mcp.syntax import Json
 from at_mcp.tools.declaration import Tool
 from at_mcp.tools.kinds import PostUri, about
 from at_mcp.tools.reading.judged import PATIENCE_SECONDS, Judging
+from at_mcp.tools.reading.pausing import Pause
 from at_mcp.views.accounts import said
 from at_mcp.views.answers import child, children, number, string
-from at_mcp.views.chains import MAX_CHAIN, Chain, Link, chain_of, chain_text
+from at_mcp.views.chains import MAX_CHAIN, Chain, Link, Step, chain_of, chain_text
 from at_mcp.views.content import reply_uri
 from at_mcp.views.judging import place_replies
 from at_mcp.views.thread_text import thread_text
@@ -26,7 +28,8 @@ from at_mcp.views.threads import (
     Thread,
     ThreadBuilder,
     hidden_in,
-    reply_order,
+    node_of,
+    node_uri,
 )
 
 PARENT_HEIGHT = 2
@@ -83,7 +86,7 @@ async def get_thread(call: Call, arguments: ThreadArguments) -> Thread:
             node.op_thread_index = said(number(numbers, "opThreadPostIndex"))
             node.op_thread_count = said(number(numbers, "opThreadPostCount"))
 
-    builder = ThreadBuilder(call.network, call.did, answer, extent, annotate=annotate)
+    builder = ThreadBuilder(call.network, call.did, answer, extent, Pause(call), annotate=annotate)
     unread = None
     if arguments.include_hidden:
         try:
@@ -91,7 +94,7 @@ async def get_thread(call: Call, arguments: ThreadArguments) -> Thread:
             builder.others = children(await judging.learn(others), "thread")
         except CallError as problem:
             unread = f"{problem.code.name}: {problem.reason}"
-    thread = builder.build(arguments.cursor)
+    thread = await builder.build(arguments.cursor)
     thread.hidden_replies_unread, thread.moderation_unread = said(unread), judging.unread
     place_replies(thread)
     return thread
@@ -143,8 +146,9 @@ class _Walk:
     judging: Judging
     asked_for: str
     unread: str | None
-    links: list[Link] = field(factory=list)
-    replies: list[Link] = field(factory=list)
+    links: list[Step] = field(factory=list)
+    replies: list[Json] = field(factory=list)
+    hidden: set[str] = field(factory=set)
     root_uri: str | None = None
     circular: bool = False
 
@@ -163,27 +167,30 @@ class _Walk:
                 gone = problem.code is Code.not_found
                 if not gone and not self.links:
                     raise
-                self.links.append(Link(uri=uri, not_found=gone, unresolved=not gone))
+                self.links.append(Step(uri, not_found=gone))
         return self
 
     def _climb(self, answer: Json) -> None:
-        view, hidden = child(answer, "thread"), hidden_in(answer)
+        view = child(answer, "thread")
+        self.hidden |= hidden_in(answer)
         if not self.links:
             self.root_uri = reply_uri(child(child(view, "post"), "record"), "root")
-            replies = sorted(children(view, "replies"), key=reply_order)
-            self.replies = [self._link(each, hidden) for each in replies]
+            self.replies = children(view, "replies")
         met = {link.uri for link in self.links}
         while view and not self.circular:
-            link = self._link(view, hidden)
+            link = Step(node_uri(view), view)
             self.links.append(link)
             met.add(link.uri)
             self.circular = link.reply_to is not None and link.reply_to in met
             self.unread = None if self.circular else link.reply_to
             view = child(view, "parent")
 
-    def _link(self, view: Json, hidden: list[str]) -> Link:
-        link, call = Link(), self.judging.call
-        link.read_node(call.network, view, call.did, hidden)
+    async def summarise(self, pause: Pause, step: Step) -> Link:
+        if not step.view:
+            return Link(uri=step.uri, not_found=step.not_found, unresolved=not step.not_found)
+        await pause()
+        call = self.judging.call
+        link = node_of(call.network, step.view, Link, call.did, self.hidden)
         return self.judging.mark(link, "alone" if link.uri == self.asked_for else "thread")
 
 
@@ -195,15 +202,16 @@ async def get_thread_chain(call: Call, arguments: ChainArguments) -> Chain:
         int(arguments.include_replies and not before)
     )
     links = walk.links
-    if not before and links[0].not_found:
-        raise CallError(Code.not_found, "There is no such post.", uri=uri)
     if before and walk.circular:
         # Going round would come to the posts of earlier pages.
         lower = [link.uri for link in (await _Walk(judging, uri, uri).run()).links]
         returned = set(takewhile(lambda each: each != before, lower))
         links = [links[0], *takewhile(lambda link: link.uri not in returned, links[1:])]
     met = {link.uri for link in links}
-    replies = [reply for reply in walk.replies if reply.uri not in met]
-    chain = chain_of(links, walk.unread, walk.root_uri, replies)
+    replies = [reply for reply in walk.replies if node_uri(reply) not in met]
+    summarise = partial(walk.summarise, Pause(call))
+    chain = await chain_of(links, walk.unread, walk.root_uri, replies, summarise)
+    if not before and chain.chain[-1].not_found:
+        raise CallError(Code.not_found, "There is no such post.", uri=uri)
     chain.moderation_unread = judging.unread
     return chain

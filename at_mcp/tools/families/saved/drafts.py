@@ -63,7 +63,10 @@ async def save_draft(call: Call, arguments: SaveDraftArguments) -> SavedDraftRec
     else:
         view = await _existing(call, arguments.id)
         note = "To undo, call again with previous as the text."
-        if (previous := draft_of(call.network, view).text) != text:
+        # Not from its summary, which may be abridged.
+        first, *_ = children(child(view, "draft"), "posts") or [{}]
+        previous = string(first, "text") or ""
+        if previous != text:
             view = await _replace_text(call, view, text)
     return SavedDraftReceipt(
         action="save_draft",

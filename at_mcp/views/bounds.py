@@ -1,0 +1,145 @@
+"""
+A summary costs about what its view does: as JSON or as text, four times as much and 4 KB at most.
+
+Nearly every view keeps to that by itself. One that does not, such as thousands of empty objects
+or characters that each need an escape, is summarised from an abridged copy, and says so.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import wraps
+from sys import maxsize
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from attrs import define, evolve
+from msgspec import UnsetType
+
+from at_mcp import codec
+from at_mcp.errors import Unreadable
+from at_mcp.network import Network
+from at_mcp.quoting import count_unsafe
+from at_mcp.syntax import Json
+from at_mcp.views.text import Text, address, say
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_FACTOR = 4
+# The rest of the 4 KB is for what is added later: moderation marks, or an event's own fields.
+_SPARE = 3000
+# Entries in a list and characters in a string, for each copy in turn until one fits.
+_ABRIDGEMENTS = ((200, maxsize), (20, maxsize), (20, 3000), (20, 500), (4, 100), (0, 0))
+_LABELS_KEPT = 100
+# Deeper than anything that is read.
+_DEPTH_KEPT = 16
+# Only words may be cut short. Half an address would name something else.
+_WORDS = ("text", "alt", "title", "description", "name", "displayName", "pronouns")
+_IDENTIFIER = re.compile(r"[a-zA-Z0-9._:/%~+#-]{0,1000}")
+
+_STRING = r'"([^"\\]*+(?:\\.[^"\\]*+)*+)"'
+_REFERENCE = re.compile(f'(?:uri|did)":{_STRING}')
+_ADDRESS = re.compile(f'(?:url|link|website)":{_STRING}')
+_INERT = bytes(range(127)).replace(b"\\", b"")
+# The most that showing adds: to a character as an escape, and to an entry of a list as words.
+_ESCAPE, _ENTRY = 10, 12
+
+
+def bounded(
+    summarise: Callable[Concatenate[Network, Json, P], T],
+) -> Callable[Concatenate[Network, Json, P], T]:
+    """For a function whose summary has the field `abridged`. Raises `Unreadable` if none fits."""
+
+    @wraps(summarise)
+    def within(network: Network, view: Json, /, *more: P.args, **named: P.kwargs) -> T:
+        try:
+            source, readable = codec.encode(view), True
+        except RecursionError:
+            source, readable = codec.encode(_Abridger(maxsize, maxsize).copy(view)), False
+        room = _FACTOR * len(source) + _SPARE
+        if readable and not _crowded(source):
+            whole = summarise(network, view, *more, **named)
+            if _fits(whole, room):
+                return whole
+        for copy in _abridged(view):
+            summary: Any = summarise(network, copy, *more, **named)
+            if _fits(summary, room):
+                return summary if copy == view else evolve(summary, abridged=True)  # type: ignore[no-any-return]
+        raise Unreadable
+
+    return within
+
+
+def abridged_text(abridged: bool | UnsetType, is_record: bool = True) -> Text | None:
+    if not abridged:
+        return None
+    advice = say("; get_record reads the whole record") if is_record else say("")
+    return say("(outsized, so parts are left out{})", advice)
+
+
+def _crowded(source: bytes) -> bool:
+    """So many tiny entries that summarising them all, only to find out, would be slow."""
+    return source.count(b"{") + source.count(b'",') > 200 + len(source) // 16
+
+
+def _fits(summary: object, room: int) -> bool:
+    """By an estimate that neither its JSON, nor its text, nor an event made of it can exceed."""
+    data = codec.encode(summary)
+    size = len(data) + _ENTRY * data.count(b'",')
+    if 3 * (size + _ESCAPE * len(data.translate(None, _INERT))) <= room:
+        return True
+    if size > room:
+        return False
+    text = data.decode()
+    # A URI or DID may be shown three times, or percent-encoded.
+    references, addresses = ("".join(each.findall(text)) for each in (_REFERENCE, _ADDRESS))
+    size += _growth(text) + 2 * (len(references.encode()) + _growth(references))
+    return size + len(address(addresses)) - len(addresses.encode()) <= room
+
+
+def _growth(json: str) -> int:
+    return 2 * json.count("\\") + _ESCAPE * count_unsafe(json)
+
+
+def _abridged(view: Json) -> Iterator[Json]:
+    last = None
+    for entries, characters in _ABRIDGEMENTS:
+        view = _Abridger(entries, characters).copy(view)
+        if view != last:
+            yield (last := view)
+
+
+@define
+class _Abridger:
+    """A list shares its `entries` with the lists within it, or they would multiply."""
+
+    entries: int
+    characters: int
+    _left: int | None = None
+
+    def copy(self, value: Any, key: str = "", depth: int = 0) -> Any:
+        if type(value) is str:
+            if len(value) <= self.characters or _IDENTIFIER.fullmatch(value):
+                return value
+            return f"{value[: self.characters]}…" if key in _WORDS else None
+        if type(value) not in (dict, list):
+            return value
+        if depth == _DEPTH_KEPT:
+            return None
+        if type(value) is dict:
+            return {name: self.copy(each, name, depth + 1) for name, each in value.items()}
+        return self._list(value, key, depth + 1)
+
+    def _list(self, values: list[Any], key: str, depth: int) -> list[Any]:
+        outer = self._left
+        if apart := outer is None or key == "labels":
+            # Or making a post outsized would be a way to shed its labels.
+            self._left = max(self.entries, _LABELS_KEPT) if key == "labels" else self.entries
+        kept = []
+        for each in values:
+            if not self._left:
+                break
+            self._left -= 1
+            kept.append(self.copy(each, "", depth))
+        if apart:
+            self._left = outer
+        return kept
