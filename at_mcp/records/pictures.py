@@ -4,11 +4,15 @@ A picture made fit to publish: upright, in sRGB, without metadata, and small eno
 It is always encoded afresh from its pixels, so nothing else in the file can leak.
 """
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from io import BytesIO
 from math import sqrt
+from threading import Condition
 
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
+from PIL.ExifTags import Base
+from PIL.TiffImagePlugin import TiffImageFile
 
 MAX_MEGAPIXELS = 64
 _READ = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "TIFF")
@@ -17,6 +21,15 @@ _PHOTOGRAPHS = ("JPEG", "MPO", "WEBP", "AVIF")
 _KEPT_PIXELS = 4000 * 4000
 _LONGEST_SIDE = 16_000
 _JPEG_QUALITIES = (90, 80)
+# Shrinking takes memory for each row and column, too.
+_LONGEST_GIVEN_SIDE = 250_000
+# For all the pictures being fitted at once. The rest of a gigabyte is for their files.
+MAX_MEMORY = 830_000_000
+# The most bytes for each pixel given, in a decoder or in the copies made after it.
+_DECODING = {"WEBP": 17, "AVIF": 17, "JPEG": 12, "MPO": 12}
+_COPYING = 9
+# And for each pixel kept, while it is converted, shrunk and encoded.
+_ENCODING = 18
 
 
 class NotAPicture(ValueError):
@@ -24,13 +37,42 @@ class NotAPicture(ValueError):
 
 
 class TooManyPixels(ValueError):
-    def __init__(self) -> None:
-        super().__init__(f"has more than {MAX_MEGAPIXELS} megapixels")
+    def __init__(self, problem: str = f"has more than {MAX_MEGAPIXELS} megapixels") -> None:
+        super().__init__(problem)
+
+
+class _Memory:
+    """Bytes shared among threads. One waits until its share is free."""
+
+    def __init__(self, free: int) -> None:
+        self._free = free
+        self._changed = Condition()
+
+    @contextmanager
+    def share(self, size: int) -> Iterator[None]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._free >= size)
+            self._free -= size
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._free += size
+                self._changed.notify_all()
+
+
+_memory = _Memory(MAX_MEMORY)
 
 
 def fit(data: bytes, max_bytes: int) -> tuple[bytes, str, tuple[int, int]]:
     """A PNG or JPEG, its MIME type and its size. The same bytes always give the same bytes."""
-    picture, is_photograph = _pixels(data)
+    with ExitStack() as held:
+        return _fitted(*_pixels(data, held), max_bytes)
+
+
+def _fitted(
+    picture: Image.Image, is_photograph: bool, max_bytes: int
+) -> tuple[bytes, str, tuple[int, int]]:
     transparent = picture.mode == "RGBA"
     if not (is_photograph or transparent) and len(png := _encoded(picture, "PNG")) <= max_bytes:
         return png, "image/png", picture.size
@@ -46,17 +88,20 @@ def fit(data: bytes, max_bytes: int) -> tuple[bytes, str, tuple[int, int]]:
         shown = picture.resize(_scaled(picture, scale), Image.Resampling.LANCZOS)
 
 
-def _pixels(data: bytes) -> tuple[Image.Image, bool]:
+def _pixels(data: bytes, held: ExitStack) -> tuple[Image.Image, bool]:
+    """Its share of the memory is left in `held`."""
     try:
-        with Image.open(BytesIO(data), formats=_READ) as source:
-            if source.width * source.height > MAX_MEGAPIXELS * 1_000_000:
-                raise Image.DecompressionBombError
-            source.draft(None, _kept_size(source))
-            source.load()
-            # Damaged metadata does not spoil the picture.
-            with suppress(Exception):
-                ImageOps.exif_transpose(source, in_place=True)
-            return _plain(source), source.format in _PHOTOGRAPHS
+        source = Image.open(BytesIO(data), formats=_READ)
+        held.enter_context(_memory.share(_memory_for(source)))
+        is_photograph = source.format in _PHOTOGRAPHS
+        source.draft(None, _kept_size(source))
+        source.load()
+        # A decoder keeps its own copies for as long as its file's object lives.
+        picture, orientation = source._new(source.im), _orientation(source)
+        del source
+        return _upright(_plain(picture), orientation), is_photograph
+    except TooManyPixels:
+        raise
     except Image.DecompressionBombError:
         raise TooManyPixels from None
     except UnidentifiedImageError:
@@ -66,29 +111,84 @@ def _pixels(data: bytes) -> tuple[Image.Image, bool]:
         raise NotAPicture("is a damaged or incomplete picture") from None
 
 
-def _plain(source: Image.Image) -> Image.Image:
-    """Eight bits a channel, with alpha only if something shows through."""
-    picture = source
+def _memory_for(source: ImageFile.ImageFile) -> int:
+    """From its header. Raises `TooManyPixels`."""
+    pixels = source.width * source.height
+    if pixels > MAX_MEGAPIXELS * 1_000_000:
+        raise TooManyPixels
+    if max(source.size) > _LONGEST_GIVEN_SIDE:
+        raise TooManyPixels(f"has a side of more than {_LONGEST_GIVEN_SIDE:,} pixels")
+    size = pixels * _DECODING.get(source.format or "", _COPYING)
+    if isinstance(source, TiffImageFile):
+        size += _piece_size(source)
+    elif source.format == "AVIF" and source.mode == "RGBA":
+        size += pixels * 4
+    if size > MAX_MEMORY:
+        raise TooManyPixels(f"would take over {MAX_MEMORY // 10**6} MB to decode")
+    return max(size, min(pixels, _KEPT_PIXELS) * _ENCODING)
+
+
+def _piece_size(tiff: TiffImageFile) -> int:
+    """A strip or a tile is decoded whole, however little of it the picture uses."""
+    tags = tiff.tag_v2
+    rows = tags[Base.ImageLength]
+    strip = tags[Base.ImageWidth] * min(tags.get(Base.RowsPerStrip, rows), rows)
+    tile = tags.get(Base.TileWidth, 0) * tags.get(Base.TileLength, 0)
+    depth = max(tags.get(Base.BitsPerSample, (1,))) * tags.get(Base.SamplesPerPixel, 1) // 8
+    return int((tile or strip) * max(depth, 4))
+
+
+def _orientation(source: Image.Image) -> object:
+    # Damaged metadata does not spoil the picture.
+    with suppress(Exception):
+        return source.getexif().get(Base.Orientation)
+    return None
+
+
+def _upright(picture: Image.Image, orientation: object) -> Image.Image:
+    with suppress(Exception):
+        picture.getexif()[Base.Orientation] = orientation
+        ImageOps.exif_transpose(picture, in_place=True)
+    picture.info = {}
+    return picture
+
+
+def _plain(picture: Image.Image) -> Image.Image:
+    """Eight bits a channel, with alpha only if something shows through. It uses `picture` up."""
+
+    def become(made: Image.Image) -> None:
+        # No more than two copies at a time: each may be 256 MB.
+        nonlocal picture
+        picture.close()
+        picture = made
+
+    profile = picture.info.get("icc_profile")
     if picture.mode.startswith("I"):
         # Converting would clip sixteen bits instead of scaling them.
-        picture = picture.convert("I").point(lambda value: value / 257).convert("L")
+        become(picture.convert("I"))
+        become(picture.point(lambda value: value / 257))
+        become(picture.convert("L"))
     if picture.has_transparency_data:
-        picture = picture.convert("RGBA")
+        become(picture.convert("RGBA"))
         if picture.getchannel("A").getextrema() == (255, 255):
-            picture = picture.convert("RGB")
+            become(picture.convert("RGB"))
     elif picture.mode not in ("L", "RGB", "CMYK"):
-        picture = picture.convert("RGB")
-    picture = picture.resize(_kept_size(picture), Image.Resampling.LANCZOS)
+        become(picture.convert("RGB"))
     mode = "RGBA" if picture.mode == "RGBA" else "RGB"
-    if profile := source.info.get("icc_profile"):
+    if (size := _kept_size(picture)) != picture.size:
+        if mode == "RGBA":
+            # As `resize` would, but without keeping the original.
+            become(picture.convert("RGBa"))
+        become(picture.resize(size, Image.Resampling.LANCZOS))
+        if mode == "RGBA":
+            become(picture.convert(mode))
+    if profile:
         with suppress(ImageCms.PyCMSError):
             srgb = ImageCms.createProfile("sRGB")
-            picture = (
-                ImageCms.profileToProfile(picture, BytesIO(profile), srgb, outputMode=mode)
-                or picture
-            )
+            if made := ImageCms.profileToProfile(picture, BytesIO(profile), srgb, outputMode=mode):
+                become(made)
     if picture.mode == "CMYK":
-        picture = picture.convert(mode)
+        become(picture.convert(mode))
     picture.info = {}
     return picture
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import islice
 from typing import Any
 
 from attrs import define, field, frozen
@@ -21,7 +22,12 @@ from at_mcp.waiting import gather
 MAX_LIST_ITEMS = 1000
 # Of all a call's strings that are not `long`. Working through more would hold up every account.
 MAX_CHARACTERS = 100_000
+# Of all its lists, which nest.
+MAX_ENTRIES = 20_000
+# Of all the JSON that it gives within strings, counted as commas and opening brackets.
+MAX_ENCODED_VALUES = 100_000
 _MAX_REPORTED = 20
+_OPENS = re.compile(r"\s*+[\[{]")
 
 
 @frozen
@@ -50,6 +56,8 @@ class Arguments:
     _references: dict[str, Reference] = field(factory=dict, init=False)
     _problems: list[_Problem] = field(factory=list, init=False)
     _characters: int = field(default=0, init=False)
+    _entries: int = field(default=0, init=False)
+    _encoded_entries: int = field(default=0, init=False)
     _top: Any = field(default=None, init=False)
 
     def read(self, declared: type, given: object) -> None:
@@ -79,11 +87,11 @@ class Arguments:
                 case inspect.StrType():
                     return self._string(given, rules, path)
                 case inspect.LiteralType(values=choices):
-                    return _choice(given, choices)
+                    return _choice(self._counted(given), choices)
                 case inspect.BoolType():
-                    return _boolean(given)
+                    return _boolean(self._counted(given))
                 case inspect.IntType():
-                    return _integer(given, rules)
+                    return _integer(self._counted(given), rules)
                 case inspect.CollectionType(item_type=item):
                     return self._list(shape_of(item), given, rules, path, code)
                 case inspect.DataclassType(cls=cls):
@@ -95,15 +103,29 @@ class Arguments:
             self._note(path, str(problem), code)
         return None
 
+    def _counted(self, given: object) -> object:
+        if isinstance(given, str):
+            self._characters += len(given)
+            if self._characters > MAX_CHARACTERS:
+                raise ValueError(f"takes the call's arguments past {MAX_CHARACTERS:,} characters")
+        return given
+
+    def _structure(self, given: object) -> object:
+        """A list or an object may come as JSON in a string, which may hold a picture."""
+        if not (isinstance(given, str) and _OPENS.match(given)):
+            return given
+        self._encoded_entries += sum(map(given.count, ",[{"))
+        if self._encoded_entries > MAX_ENCODED_VALUES:
+            raise ValueError(f"is a string of over {MAX_ENCODED_VALUES:,} values; give it as JSON")
+        return _decoded(given)
+
     def _string(self, given: object, rules: Rules, path: str) -> Reference | str:
         if type(given) is int:
             given = str(given)
         if not isinstance(given, str):
             raise ValueError("must be a string")
         if not rules.get("long"):
-            self._characters += len(given)
-            if self._characters > MAX_CHARACTERS:
-                raise ValueError(f"takes the call's arguments past {MAX_CHARACTERS:,} characters")
+            self._counted(given)
         if not given.isascii() and SURROGATE.search(given):
             raise ValueError("holds half of a surrogate pair, which is no character")
         if "refers" not in rules:
@@ -116,7 +138,7 @@ class Arguments:
     def _list(
         self, item: Shape, given: object, rules: Rules, path: str, code: Code | None
     ) -> list[Any]:
-        if isinstance(given, str) and isinstance(parsed := _decoded(given), list):
+        if isinstance(parsed := self._structure(given), list):
             given = parsed
         items = given if isinstance(given, list) else [given]
         least, most = rules.get("minimum", 0), rules.get("maximum", MAX_LIST_ITEMS)
@@ -125,10 +147,13 @@ class Arguments:
                 code = Code.batch_too_large if items else Code.empty_batch
             self._note(path, f"must have {least} to {most} entries, not {len(items)}", code)
             return []
+        self._entries += len(items)
+        if self._entries > MAX_ENTRIES:
+            raise ValueError(f"takes the call's lists past {MAX_ENTRIES:,} entries")
         return [self._value(item, each, f"{path}[{n}]", code) for n, each in enumerate(items)]
 
     def _fields(self, whole: Shape, given: Any, path: str, code: Code | None) -> Json:
-        if not isinstance(given := _decoded(given), dict):
+        if not isinstance(given := self._structure(given), dict):
             raise ValueError("must be an object")
         prefix, values = f"{path}." if path else "", {}
         for each, shape in whole.fields:
@@ -138,8 +163,8 @@ class Arguments:
             elif each.required:
                 self._note(prefix + each.name, _required(shape), code)
         known = {each.name for each, _ in whole.fields}
-        unknown = [prefix + name for name in given if name not in known]
-        self.ignored += [name[:MAX_ECHOED] for name in unknown[: _MAX_REPORTED - len(self.ignored)]]
+        unknown = ((prefix + name)[:MAX_ECHOED] for name in given if name not in known)
+        self.ignored += islice(unknown, _MAX_REPORTED - len(self.ignored))
         return values
 
     def _note(self, path: str, message: str, code: Code | None, **details: object) -> None:

@@ -15,7 +15,7 @@ from at_mcp.accounts.identity import MAX_CALLS_AT_ONCE
 from at_mcp.accounts.runtime import CALL_SECONDS
 from at_mcp.endpoint.messages import MAX_BATCH_MESSAGES, MAX_VALUES
 from at_mcp.records import pictures
-from at_mcp.tools.arguments import MAX_CHARACTERS
+from at_mcp.tools.arguments import MAX_CHARACTERS, MAX_ENTRIES
 from at_mcp.xrpc.bounds import MAX_HEAD_BYTES
 from at_mcp.xrpc.http import MAX_ANSWER_BYTES
 from support.load import call
@@ -23,7 +23,7 @@ from support.pictures import swatch
 from support.processes import start_daemon
 from support.proxy import Hold, answer
 from support.rig import tool_call
-from support.timing import until
+from support.timing import pause, until
 
 
 @pytest_twisted.async_fixture()
@@ -236,6 +236,63 @@ async def test_a_request_of_too_many_values_is_refused_unparsed(rig, agent):
 
     assert response.code == 400
     assert f"{MAX_VALUES:,} values" in (await response.json())["error"]["message"]
+
+
+async def test_pictures_that_run_out_of_time_keep_their_decoders(rig, swamped, monkeypatch):
+    _, token = swamped
+    fit, begun, may_end = pictures.fit, [], Event()
+
+    def held_fit(data, max_bytes):
+        begun.append(data)
+        may_end.wait()
+        return fit(data, max_bytes)
+
+    monkeypatch.setattr(pictures, "fit", held_fit)
+    try:
+        for number in range(10):
+            posting = ensureDeferred(call(rig, token, "post", text=str(number), images=[swatch()]))
+            await until(lambda sent=number + 1: len(begun) >= min(sent, 2))
+            while not posting.called:
+                await pause(0.1)
+                rig.clock.skip(CALL_SECONDS)
+            assert (await posting)["code"] == "call_deadline_exceeded"
+        assert len(begun) == 2
+    finally:
+        may_end.set()
+
+    assert "code" not in await call(rig, token, "post", text="after", images=[swatch()])
+    assert len(begun) == 3
+
+
+@pytest.mark.parametrize(
+    ("code", "arguments"),
+    [
+        ("media_too_large", {"images": [{"alt": "", "data": "data:," + "%41" * 3_000_000}]}),
+        ("invalid_image", {"images": [{"alt": "", "data": "ab " * 3_000_000}]}),
+        ("invalid_arguments", {"langs": "[" + "[]," * 400_000 + "[]]"}),
+        ("invalid_arguments", {"quotes": "a-" * 4_500_000}),
+    ],
+    ids=["escapes", "spaces", "JSON in a string", "a choice"],
+)
+async def test_a_huge_argument_is_refused_at_about_its_size(rig, swamped, code, arguments):
+    body = json.dumps(tool_call("post", text="a", **arguments)).encode()
+    tracemalloc.start()
+    try:
+        reply = await (await rig.post(swamped[1], body)).json()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+    assert reply["result"]["structuredContent"]["code"] == code
+    assert peak < 7 * len(body), f"{peak >> 20} MB"
+
+
+async def test_lists_within_lists_are_refused_by_their_entries_in_all(rig, swamped):
+    posts = [{"text": "a", "labels": ["porn"] * 1000}] * 25
+
+    refusal = await call(rig, swamped[1], "post_thread", posts=posts)
+
+    assert f"{MAX_ENTRIES:,} entries" in refusal["message"]
 
 
 async def test_one_account_s_pictures_do_not_starve_another_s(rig, swamped, monkeypatch):

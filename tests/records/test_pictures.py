@@ -1,11 +1,13 @@
 """What becomes of a picture's pixels, and of all else in its file."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
 from io import BytesIO
 
 import pytest
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
-from at_mcp.records.pictures import NotAPicture, TooManyPixels, fit
+from at_mcp.records import pictures
+from at_mcp.records.pictures import MAX_MEMORY, NotAPicture, TooManyPixels, fit
 from support.pictures import encoded, noise
 
 LIMIT = 100_000
@@ -92,3 +94,21 @@ def test_what_is_no_picture_or_too_large_a_one_is_refused():
     # Its header is enough: the pixels are never decoded.
     with pytest.raises(TooManyPixels):
         fit(encoded(Image.new("1", (8001, 8000)))[:100], LIMIT)
+
+
+def test_a_small_file_that_would_take_gigabytes_is_refused_by_its_header():
+    tiled = encoded(Image.new("RGB", (4, 4)), "TIFF", tiffinfo={65_000: 20_000, 65_001: 20_000})
+    # Pillow writes no tiles, so two private tags become their width and length.
+    tiled = tiled.replace(b"\xe8\xfd", b"\x42\x01").replace(b"\xe9\xfd", b"\x43\x01")
+    for data, words in [(tiled, "MB to decode"), (encoded(Image.new("1", (1, 300_000))), "a side")]:
+        with pytest.raises(TooManyPixels, match=words):
+            fit(data, LIMIT)
+
+
+def test_a_picture_waits_until_there_is_memory_for_it():
+    data = encoded(noise("RGB", (60, 40)))
+    with ThreadPoolExecutor() as threads:
+        with pictures._memory.share(MAX_MEMORY):
+            fitting = threads.submit(fit, data, LIMIT)
+            assert not wait([fitting], timeout=0.2).done
+        assert fitting.result(10)[2] == (60, 40)

@@ -2,12 +2,15 @@
 
 import hashlib
 import os
+import re
 import stat
 from base64 import b64decode
 from collections import defaultdict
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import unquote
 
 from attrs import frozen
@@ -18,6 +21,7 @@ from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code, invalid
 from at_mcp.quoting import MAX_ECHOED, excerpt
 from at_mcp.tools.kinds import about
+from at_mcp.waiting import Shared
 from at_mcp.xrpc.client import Blob
 
 MAX_SOURCE_BYTES = 20_000_000
@@ -26,7 +30,12 @@ POST_PICTURE_BYTES = 2_000_000
 SMALL_PICTURE_BYTES = 1_000_000
 
 _URL_SAFE = str.maketrans("-_", "+/")
-# A decoded picture can take hundreds of megabytes, and name look-ups need the same threads.
+# Base64 of the largest picture needs fewer, even with its line ends.
+_MAX_ESCAPES = 2_000_000
+# Text is worked through in pieces, which bounds the memory and lets the reactor's thread run.
+_PIECE = 2**16
+_WHOLE_ESCAPES = re.compile(f".{{1,{_PIECE}}}[^%]{{0,2}}", re.DOTALL)
+# Name look-ups need the same threads.
 _decoders = DeferredSemaphore(4)
 # So that a long thread of photographs leaves decoders for the other accounts.
 _shares: defaultdict[str, DeferredSemaphore] = defaultdict(lambda: DeferredSemaphore(2))
@@ -58,11 +67,27 @@ async def load_picture(call: Call, picture: Picture, argument: str, max_bytes: i
     if len({each.lower() for each in (picture.mime_type, picture.mimeType) if each}) > 1:
         raise invalid(argument, "has a mime_type and a mimeType that differ", Code.invalid_image)
 
-    def prepare() -> Deferred[Prepared]:
-        media_dir = call.runtime.settings.media_dir
-        return _decoders.run(deferToThread, _prepare, picture, argument, max_bytes, media_dir)
+    media_dir = call.runtime.settings.media_dir
+    work = partial(_prepare, picture, argument, max_bytes, media_dir)
+    return await call.deadline.bound(_in_slots([_shares[call.did], _decoders], work))
 
-    return await call.deadline.bound(_shares[call.did].run(prepare))
+
+async def _in_slots(slots: list[DeferredSemaphore], work: Callable[[], Prepared]) -> Prepared:
+    """A thread cannot be stopped, so it keeps its slots until it ends, whoever still waits."""
+    with ExitStack() as held:
+        for slot in slots:
+            await slot.acquire()
+            held.callback(slot.release)
+        release = held.pop_all().close
+
+    def run() -> Deferred[Prepared]:
+        def released(outcome: Any) -> Any:
+            release()
+            return outcome
+
+        return deferToThread(work).addBoth(released)
+
+    return await Shared[Prepared]().join(run)
 
 
 def _prepare(picture: Picture, argument: str, max_bytes: int, media_dir: Path | None) -> Prepared:
@@ -72,9 +97,9 @@ def _prepare(picture: Picture, argument: str, max_bytes: int, media_dir: Path | 
     if picture.path is not None:
         source = _read(media_dir, picture.path, f"{argument}.path")
     else:
-        source = _decode(picture.data or "", f"{argument}.data")
+        source = _decode(picture.data or "", argument)
     if len(source) > MAX_SOURCE_BYTES:
-        raise invalid(argument, f"is over {MAX_SOURCE_BYTES // 10**6} MB", Code.media_too_large)
+        raise _too_large(argument)
     try:
         data, mime_type, size = fit(source, max_bytes)
     except TooManyPixels as problem:
@@ -84,17 +109,40 @@ def _prepare(picture: Picture, argument: str, max_bytes: int, media_dir: Path | 
     return Prepared(Blob(data, mime_type), *size, hashlib.sha256(source).hexdigest())
 
 
-def _decode(text: str, argument: str) -> bytes:
-    text = "".join(text.split())
+def _decode(text: str, picture: str) -> bytes:
+    """Its size is checked before each step that would multiply it."""
+    argument = f"{picture}.data"
+    text = _without_spaces(text)
     if text[:8].lower().startswith(("http://", "https://")):
         raise invalid(argument, "is a web address, and none is fetched", Code.invalid_image)
     if text[:5].lower() == "data:":
-        text = "".join(unquote(text.partition(",")[2]).split())
-    text = text.rstrip("=").translate(_URL_SAFE)
-    try:
-        return b64decode(text + "=" * (-len(text) % 4), validate=True)
-    except ValueError:
-        raise invalid(argument, "is not base64", Code.invalid_image) from None
+        text = text.partition(",")[2]
+        if sum(piece.count("%") for piece in _pieces(text)) > _MAX_ESCAPES:
+            problem = f"has over {_MAX_ESCAPES:,} percent escapes; give it as plain base64"
+            raise invalid(argument, problem, Code.media_too_large)
+        text = _without_spaces("".join(unquote(it[0]) for it in _WHOLE_ESCAPES.finditer(text)))
+    text = text.rstrip("=")
+    if len(text) * 3 // 4 > MAX_SOURCE_BYTES:
+        raise _too_large(picture)
+    with suppress(ValueError):
+        if "=" not in text:
+            return b"".join(
+                b64decode(piece.translate(_URL_SAFE) + "=" * (-len(piece) % 4), validate=True)
+                for piece in _pieces(text)
+            )
+    raise invalid(argument, "is not base64", Code.invalid_image)
+
+
+def _pieces(text: str) -> Iterator[str]:
+    return (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
+
+
+def _without_spaces(text: str) -> str:
+    return "".join("".join(piece.split()) for piece in _pieces(text))
+
+
+def _too_large(argument: str) -> CallError:
+    return invalid(argument, f"is over {MAX_SOURCE_BYTES // 10**6} MB", Code.media_too_large)
 
 
 def _read(media_dir: Path | None, path: str, argument: str) -> bytes:
