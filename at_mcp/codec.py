@@ -16,9 +16,11 @@ SURROGATE = re.compile("[\ud800-\udfff]")
 
 # Deeper than any chain of parents that we ask for.
 _KEPT_DEPTH = 400
-_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])', re.DOTALL)
-# Enough for the largest record, and about a second's work.
-_MAX_TOKENS = 2_000_000
+_BRACKET = re.compile(rb"[\[\]]")
+_SQUARED = bytes.maketrans(b"{}", b"[]")
+_STRIDE = 256
+# Of those near that depth: enough for the largest record, and about half a second's work.
+_MAX_BRACKETS = 2_000_000
 
 
 def decode(data: bytes) -> Any:
@@ -47,17 +49,33 @@ def _parsed(data: bytes) -> Any:
 
 
 def _shallow(data: bytes) -> bytes:
-    pieces, depth, resume_at = [], 0, 0
-    for count, token in enumerate(_TOKEN.finditer(data)):
-        if count > _MAX_TOKENS:
+    outline = _outline(data)
+    pieces, depth, resume_at, examined = [], 0, 0, 0
+    for start in range(0, len(data), _STRIDE):
+        stretch = outline[start : start + _STRIDE]
+        opened, closed = stretch.count(b"["), stretch.count(b"]")
+        if depth + opened <= _KEPT_DEPTH or depth - closed > _KEPT_DEPTH:
+            depth += opened - closed
+            continue
+        if (examined := examined + opened + closed) > _MAX_BRACKETS:
             raise ValueError("too deep and too long")
-        if token[1]:
-            if depth == _KEPT_DEPTH:
-                pieces += [data[resume_at : token.start()], b"null"]
-                resume_at = len(data)
-            depth += 1
-        elif token[2]:
-            depth -= 1
-            if depth == _KEPT_DEPTH:
-                resume_at = token.end()
+        for bracket in _BRACKET.finditer(stretch):
+            if bracket[0] == b"[":
+                if depth == _KEPT_DEPTH:
+                    pieces += [data[resume_at : start + bracket.start()], b"null"]
+                    resume_at = len(data)
+                depth += 1
+            else:
+                depth -= 1
+                if depth == _KEPT_DEPTH:
+                    resume_at = start + bracket.end()
     return b"".join([*pieces, data[resume_at:]])
+
+
+def _outline(data: bytes) -> bytes:
+    """As long as `data`, with every string blanked and every bracket square."""
+    for quiet in (b"\\\\", b'\\"', b'""'):
+        data = data.replace(quiet, b"  ")
+    parts = data.translate(_SQUARED).split(b'"')
+    parts[1::2] = map(bytes, map(len, parts[1::2]))
+    return b" ".join(parts)

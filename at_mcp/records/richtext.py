@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
+from operator import attrgetter
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -32,9 +33,10 @@ _FINAL_PUNCTUATION = regex.compile(r"(?r)\p{P}*")
 TAG_GRAPHEMES, TAG_BYTES = 64, 640
 _LONGEST_SHOWN_PATH, _CUT_PATH = 15, 13
 _FEATURE_FIELD = {"mention": "did", "link": "uri", "tag": "tag"}
+_ORDER = attrgetter("start", "end")
 
 
-@frozen(order=True)
+@frozen
 class Span:
     """Characters `start` to `end` of a text, and the handle, URL or tag that they stand for."""
 
@@ -51,7 +53,7 @@ class RichText:
 
     @classmethod
     def of(cls, text: str) -> "RichText":
-        return cls(text, sorted([*_mentions(text), *_links(text), *_tags(text)]))
+        return cls(text, sorted([*_mentions(text), *_links(text), *_tags(text)], key=_ORDER))
 
     @property
     def handles(self) -> list[str]:
@@ -59,6 +61,8 @@ class RichText:
 
     def with_short_links(self) -> "RichText":
         """Links shown as the app's composer shows them. Each still leads to its whole URL."""
+        if not any(span.kind == "link" for span in self.spans):
+            return self
         pieces, spans = [], list[Span]()
         copied = saved = 0
         for span in self.spans:

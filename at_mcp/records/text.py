@@ -6,12 +6,14 @@ from at_mcp.errors import Code, invalid
 
 _GRAPHEME = regex.compile(r"\X")
 _FLAG = regex.compile(r"\p{Regional_Indicator}{2}")
+# Before the combining marks, only a line's end is more than one character.
+_MAY_JOIN = regex.compile("[^\x00-\u02ff]")
 # Counting more characters than this would hold up every other call.
 _MAX_COUNTED = 500_000
 
 
 def count_graphemes(text: str) -> int:
-    if text.isascii():
+    if text.isascii() or not _MAY_JOIN.search(text):
         return len(text) - text.count("\r\n")
     # A flag joins its neighbours as a letter does, and `\X` is quadratic in a run of flags.
     return len(_GRAPHEME.findall(_FLAG.sub("a", text)))

@@ -56,14 +56,11 @@ def bounded(
         except RecursionError:
             source, readable = codec.encode(_Abridger(maxsize, maxsize).copy(view)), False
         room = _FACTOR * len(source) + _SPARE
-        if readable and not _crowded(source):
-            whole = summarise(network, view, *more, **named)
-            if _fits(whole, room):
-                return whole
-        for copy in _abridged(view):
+        for copy in _copies(view, whole=readable and not _crowded(source)):
             summary: Any = summarise(network, copy, *more, **named)
             if _fits(summary, room):
-                return summary if copy == view else evolve(summary, abridged=True)  # type: ignore[no-any-return]
+                fitted: T = summary if copy is view else evolve(summary, abridged=True)
+                return fitted
         raise Unreadable
 
     return within
@@ -100,12 +97,16 @@ def _growth(json: str) -> int:
     return 2 * json.count("\\") + _ESCAPE * count_unsafe(json)
 
 
-def _abridged(view: Json) -> Iterator[Json]:
-    last = None
+def _copies(view: Json, whole: bool) -> Iterator[Json]:
+    """Ever smaller, beginning with `view` itself if `whole` or if there is nothing to cut."""
+    if whole:
+        yield view
     for entries, characters in _ABRIDGEMENTS:
-        view = _Abridger(entries, characters).copy(view)
-        if view != last:
-            yield (last := view)
+        if (copy := _Abridger(entries, characters).copy(view)) != view:
+            yield (view := copy)
+        elif not whole:
+            yield view
+        whole = True
 
 
 @define

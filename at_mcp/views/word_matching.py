@@ -47,7 +47,8 @@ def _is_one_unit(word: str) -> bool:
 def _spellings(text: str) -> set[str]:
     """`tea-time` is also `tea`, `time`, `teatime` and `tea time`; `and/or` is only itself."""
     found = set(_TRIMMED.findall(text))
-    for word in [word for word in found if not word.isalnum() and "/" not in word]:
-        parts = _PUNCTUATION.split(word)
-        found.update(parts, ["".join(parts), " ".join(parts)])
-    return found
+    # All at once, since a long post may have thousands.
+    compounds = "\n".join(word for word in found if not word.isalnum() and "/" not in word)
+    spaced = _PUNCTUATION.sub(" ", compounds)
+    forms = (spaced, spaced.replace(" ", ""), spaced.replace(" ", "\n"))
+    return found.union(*(form.split("\n") for form in forms))

@@ -109,6 +109,10 @@ class Replay(Resource):
                 await listener.send(request.content.read().split(b"\n"))
                 listeners[name].put(listener)
                 _answer(request)
+            case ["answer", method]:
+                body = request.content.read()
+                METHODS[method] = lambda _: body
+                _answer(request)
             case ["count", name]:
                 _answer(request, counts[name])
 

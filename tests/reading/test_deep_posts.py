@@ -28,6 +28,12 @@ def test_only_what_is_too_deep_is_lost(beside, within):
     assert first[0].keys() == second[0].keys() == {"a"}
 
 
+def test_a_deep_record_beside_a_million_objects_does_not_sink_the_page():
+    data = b"[%b,[%b0]]" % (b"[" * 2000 + b"]" * 2000, b"{}," * 1_100_000)
+
+    assert len(codec.decode(data)[1]) == 1_100_001
+
+
 async def test_a_deep_mention_arrives_with_the_others(agent, bob, carol, network):
     plain = carol.mention(agent.person)
     record = bob.query("com.atproto.repo.getRecord", **_address(plain))["value"]

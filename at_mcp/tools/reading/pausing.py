@@ -6,6 +6,8 @@ from twisted.internet.task import deferLater
 from at_mcp.accounts.call import Call
 
 _TURN_SECONDS = 0.005
+# With no delay it would run again before the reactor had looked at its sockets.
+_REST_SECONDS = 0.001
 
 
 @define
@@ -21,5 +23,5 @@ class Pause:
     async def __call__(self) -> None:
         clock = self._call.runtime.clock
         if clock.seconds() - self._since > _TURN_SECONDS:
-            await self._call.deadline.bound(deferLater(clock, 0))
+            await self._call.deadline.bound(deferLater(clock, _REST_SECONDS))
             self._since = clock.seconds()
