@@ -98,6 +98,10 @@ class Shared(Generic[T]):
     _work: Deferred[None] | None = field(default=None, init=False)
     _waiters: list[Deferred[T]] = field(factory=list, init=False)
 
+    @property
+    def running(self) -> bool:
+        return bool(self._waiters)
+
     def join(self, start: Callable[[], Pending[T]]) -> Deferred[T]:
         waiter: Deferred[T] = Deferred()
         self._waiters.append(waiter)

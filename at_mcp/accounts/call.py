@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from at_mcp.accounts.identity import IdentityService
 
 MAX_PAGES = 1000
+_UPLOAD = "com.atproto.repo.uploadBlob"
 _PREFERENCE_METHODS = ("actor.getPreferences", "actor.putPreferences")
 # A PDS answers these itself, but for `getRecord`, which it may pass on to the AppView.
 _PDS_METHODS = ("com.atproto.repo.", "com.atproto.server.", "com.atproto.sync.")
@@ -37,6 +38,8 @@ class Caller:
 
     name: str
     gone: bool = False
+    # Nobody waits for it, as with a poll.
+    background: bool = False
     answered: Deferred[bool] = field(
         factory=lambda: Deferred(lambda answered: answered.callback(False)), init=False
     )
@@ -165,10 +168,12 @@ class Call:
 
     async def upload(self, blob: Blob) -> Json:
         """A blob's reference. No one sees a blob until a record names it, so it needs no turn."""
-        answer = await self._authorized(
-            lambda tokens: self._post("com.atproto.repo.uploadBlob", blob, tokens, {}),
-            relayed=False,
-        )
+
+        def attempt(tokens: Tokens) -> Awaitable[Json]:
+            self._check_room(_UPLOAD, blob, tokens)
+            return self._post(_UPLOAD, blob, tokens, {})
+
+        answer = await self._authorized(attempt, relayed=False)
         if not isinstance(reference := answer.get("blob"), dict):
             raise Unreadable
         return reference
@@ -204,6 +209,7 @@ class Call:
 
         async def attempt(tokens: Tokens) -> Json:
             self.deadline.check(spare)
+            self._check_room(nsid, body, tokens)
             self.writing = True
             if before_each_attempt is not None:
                 await before_each_attempt()
@@ -218,11 +224,14 @@ class Call:
         async with self.turn():
             return await self._authorized(attempt, bool(service) or _may_be_relayed(nsid))
 
+    def _check_room(self, nsid: str, body: Json | Blob, tokens: Tokens) -> None:
+        self.runtime.xrpc.check_room(self.identity.session.host(tokens.pds), self.did, nsid, body)
+
     async def _post(
         self, nsid: str, body: Json | Blob, tokens: Tokens, headers: Json, spare: float = 0
     ) -> Json:
         host = self.identity.session.host(tokens.pds)
-        sending = self.runtime.xrpc.procedure(host, nsid, body, tokens.access, headers)
+        sending = self.runtime.xrpc.procedure(host, nsid, body, tokens.access, headers, self.did)
         return await self.deadline.bound(sending, spare)
 
     async def _authorized(

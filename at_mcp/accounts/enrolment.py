@@ -87,6 +87,7 @@ async def examine(identity: IdentityService, caller: Caller) -> float | None:
         return None if theirs is None else call.now() - theirs
 
     try:
+        await identity.session.limits.permit(urgent=True)
         return await identity.run(caller, probe)
     except CallError as error:
         if error.code not in LASTING:
@@ -101,6 +102,6 @@ async def try_again(identities: Iterable[IdentityService]) -> None:
     async def log_in(identity: IdentityService) -> None:
         identity.session.try_again()
         with suppress(CallError):
-            await identity.tokens()
+            await identity.tokens(paced=True)
 
     await gather(log_in(each) for each in identities if each.running and not each.ready)

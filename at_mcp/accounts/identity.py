@@ -82,14 +82,14 @@ class IdentityService(MultiService):
             return CallError(Code.failed, fault)
         return self.session.problem
 
-    async def tokens(self) -> Tokens:
+    async def tokens(self, paced: bool = False) -> Tokens:
         if self.running and not self._owns_account:
             self._lock_problem = self._take_lock()
             self._owns_account = self._lock_problem is None
         if not self._owns_account:
             assert self.problem is not None
             raise self.problem.with_traceback(None)
-        return await self.session.current()
+        return await self.session.current(paced)
 
     def run(
         self, caller: Caller, work: Callable[[Call], Awaitable[T]], deadline: Deadline | None = None
@@ -151,7 +151,7 @@ class IdentityService(MultiService):
 
     async def _log_in(self) -> float | None:
         try:
-            await self.tokens()
+            await self.tokens(paced=True)
         except CallError as problem:
             if self.running:
                 self._log.warn("{name} is not ready: {problem}", name=self.name, problem=problem)

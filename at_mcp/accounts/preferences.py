@@ -16,6 +16,8 @@ from at_mcp.waiting import Shared
 
 T = TypeVar("T")
 _LABELERS_MAX_AGE = 300
+# Or sweeps that are far apart would each cost a second request.
+_LABELERS_MAX_AGE_IN_BACKGROUND = 3600
 _LABELERS_WAIT_SECONDS = 3
 
 
@@ -50,6 +52,8 @@ class Preferences:
         """As they were at most `max_age` seconds ago, our own edits included."""
         if 0 <= call.now() - self._read_at < max_age:
             return self._entries
+        if call.caller.background:
+            call.identity.session.limits.charge()
         reading = self._reading.join(lambda: call.identity.run(Caller("preferences"), self.read))
         return await call.deadline.within(patience, reading)
 
@@ -98,8 +102,9 @@ class Preferences:
     async def labelers(self, call: Call) -> str:
         """The `atproto-accept-labelers` header. A read goes on if they cannot be learnt."""
         await call.ready()
+        max_age = _LABELERS_MAX_AGE_IN_BACKGROUND if call.caller.background else _LABELERS_MAX_AGE
         try:
-            entries = await self.recent(call, _LABELERS_MAX_AGE, _LABELERS_WAIT_SECONDS)
+            entries = await self.recent(call, max_age, _LABELERS_WAIT_SECONDS)
         except CallError:
             entries = self._entries
         own = call.network.labeler_did

@@ -2,7 +2,7 @@
 
 from random import Random
 
-from attrs import field, frozen
+from attrs import Factory, field, frozen
 from twisted.internet.defer import DeferredSemaphore
 from twisted.internet.interfaces import IReactorTime
 
@@ -26,11 +26,10 @@ class Runtime:
     locks: AccountLocks
     random: Random = field(factory=Random)
     logins: DeferredSemaphore = field(factory=lambda: DeferredSemaphore(_LOGINS_AT_ONCE))
+    xrpc: Xrpc = field(
+        default=Factory(lambda self: Xrpc(self.http, self.clock), takes_self=True), init=False
+    )
 
     @property
     def network(self) -> Network:
         return self.settings.network
-
-    @property
-    def xrpc(self) -> Xrpc:
-        return Xrpc(self.http, self.clock)

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from math import ceil, inf
 
 from attrs import define, evolve, field
-from twisted.internet.defer import CancelledError
+from twisted.internet.defer import CancelledError, Deferred
 
 from at_mcp.accounts.config import Credentials
 from at_mcp.accounts.directory import host_at
@@ -26,6 +26,7 @@ from at_mcp.store.sessions import Sessions, Tokens
 from at_mcp.waiting import Deadline, Shared
 from at_mcp.xrpc.answers import passed_on
 from at_mcp.xrpc.client import Host
+from at_mcp.xrpc.rate_limits import HostLimits
 
 # Trying again cannot mend these, and each try spends the day's allowance of logins.
 LASTING = (Code.account_authentication_failed, Code.account_identity_changed)
@@ -59,6 +60,9 @@ class Session:
     problem: CallError | None = field(default=None, init=False)
     logins: int = field(default=0, init=False)
     _handle: str | None = field(default=None, init=False)
+    _pds: str | None = field(default=None, init=False)
+    _paced: bool = field(default=False, init=False)
+    _permit: Deferred[None] | None = field(default=None, init=False)
     _issued: int = field(default=0, init=False)
     _renewal: Shared[Tokens] = field(factory=Shared, init=False)
     _deadline: Deadline | None = field(default=None, init=False)
@@ -85,18 +89,37 @@ class Session:
         """While the account is away, the seconds until its host is asked again."""
         return None if self._away is None else max(self._ask_again_at - self._now(), 0)
 
-    async def current(self) -> Tokens:
-        return self.fresh or await self.renewed(self.tokens)
+    @property
+    def refuses(self) -> bool:
+        """Whether asking for tokens now would fail without a request."""
+        return bool(self.away_for) or (self.problem is not None and self.problem.code in LASTING)
 
-    async def renewed(self, stale: Tokens | None) -> Tokens:
-        """Tokens newer than `stale`. All who ask at once share one login or refresh."""
+    @property
+    def limits(self) -> HostLimits:
+        """Those of the host that was last known to serve the account."""
+        url = self._pds or self._credentials.service or self._runtime.network.pds
+        return self._runtime.xrpc.limits(self.host(url))
+
+    async def current(self, paced: bool = False) -> Tokens:
+        return self.fresh or await self.renewed(self.tokens, paced)
+
+    async def renewed(self, stale: Tokens | None, paced: bool = False) -> Tokens:
+        """
+        Tokens newer than `stale`. All who ask at once share one login or refresh.
+
+        While all of those are `paced`, it waits for the host's permit. A call does not.
+        """
         if self.problem is not None and self.problem.code in LASTING:
             raise self.problem.with_traceback(None)
         if self._away is not None and self._now() < self._ask_again_at:
             raise self._absence(self._away)
         if (tokens := self.fresh) is not None and tokens is not stale:
             return tokens
-        return await self._renewal.join(self._renew)
+        self._paced = self._paced and paced
+        renewal = self._renewal.join(lambda: self._renew(paced))
+        if self._permit is not None and not paced:
+            self._permit.cancel()
+        return await renewal
 
     async def proven(self) -> Tokens:
         """Tokens that the service has just issued: saved ones may have been revoked since."""
@@ -201,7 +224,8 @@ class Session:
         retry_after = wait if away.code.retry == "after" else None
         return CallError(away.code, away.reason, advice=away.advice, retry_after=retry_after)
 
-    async def _renew(self) -> Tokens:
+    async def _renew(self, paced: bool) -> Tokens:
+        self._paced = paced
         try:
             tokens = await self._obtain(Sessions(self._runtime.database))
         except CancelledError:
@@ -238,12 +262,13 @@ class Session:
                 return old
         elif (old := self.tokens) is None and (old := await saved.load(self._credentials.digest)):
             check_did(old.did, self._did)
-            self._did, self._handle = old.did, old.handle
+            self._did, self._handle, self._pds = old.did, old.handle, old.pds
             if not self._due(old):
                 return old
             if old.renew_at == _IN_DOUBT and self.problem is None:
                 # What was wrong with them is not saved, and only a look-up would show a move.
                 self._suspect_move_at = -inf
+        await self._keep_pace()
         async with self._runtime.logins:
             login = self._login(old)
             try:
@@ -258,6 +283,19 @@ class Session:
                 self.logins += login.logged_in
         self._issued += 1
         return await self._save(saved, tokens)
+
+    async def _keep_pace(self) -> None:
+        if self._paced:
+            try:
+                self._permit = self.limits.permit()
+                await self._permit
+                return
+            except CancelledError:
+                if self._closed:
+                    raise
+            finally:
+                self._permit = None
+        self.limits.charge()
 
     def _login(self, old: Tokens | None) -> Login:
         now, away = self._now(), self._away
@@ -277,7 +315,8 @@ class Session:
 
     async def _save(self, saved: Sessions, tokens: Tokens) -> Tokens:
         # If the disk is full they wait here, so that no second login is spent on them.
-        self._unsaved, self._did, self._handle = tokens, tokens.did, tokens.handle
+        self._unsaved = tokens
+        self._did, self._handle, self._pds = tokens.did, tokens.handle, tokens.pds
         await saved.save(self._credentials.digest, tokens)
         self._unsaved = None
         return tokens

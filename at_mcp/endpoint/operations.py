@@ -157,7 +157,7 @@ class Operations:
         problem = identity.problem if identity.running else None
         return {
             "id": identity.account.id,
-            "handle": identity.account.credentials.handle,
+            "handle": identity.handle,
             "did": identity.did,
             "running": bool(identity.running),
             "ready": identity.ready,

@@ -19,13 +19,14 @@ def events_of(row: Json) -> str:
     inbound = row["inbound"]
     if not inbound or inbound["consumer"] is None:
         return "not collected"
-    oldest = inbound["oldest_seconds"]
+    oldest, stretched = inbound["oldest_seconds"], inbound.get("stretched_interval_seconds")
     parts = [
         f"{inbound['consumer']}: {inbound['pending']} pending",
         oldest is not None and f"oldest {_duration(oldest)}",
         inbound["set_aside"] and f"{inbound['set_aside']} set aside",
         inbound["full"] and "full, so collection is held",
         inbound.get("more_upstream") and "more upstream",
+        stretched and f"polled every {_duration(stretched)} to keep within the host's rate limit",
     ]
     return ", ".join(part for part in parts if part)
 

@@ -17,12 +17,17 @@ from at_mcp.views.content import content_of, reply_uri
 from at_mcp.views.notifications import notification_of
 
 _WITH_A_THREAD = ("mention", "reply", "quote")
-REASONS = (*_WITH_A_THREAD, "like", "repost")
 
 
-def notification_event(network: Network, did: str, view: Json, at: float) -> Event:
-    """Raises `Unreadable`."""
-    fields = msgspec.to_builtins(notification_of(network, view))
+def notification_event(
+    network: Network, did: str, view: Json, at: float, bare: bool = False
+) -> Event:
+    """Raises `Unreadable`. A `bare` one has only its URI, reason and time, and is `abridged`."""
+    if bare:
+        view = {key: view.get(key) for key in ("uri", "reason", "indexedAt")}
+    fields = msgspec.to_builtins(notification_of(network, view)) | (
+        {"abridged": True} if bare else {}
+    )
     fields["author_did"] = fields["author_did"] or AtUri.parse(fields["uri"]).authority
     fields |= {"source": "notifications", "kind": "inbound_notification"}
     return _event(network, did, [fields["reason"]], at, fields)

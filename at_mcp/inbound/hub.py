@@ -107,6 +107,7 @@ class Inbound(MultiService):
                 "attempts": first.attempts,
                 "pending": lane.pending,
             }
+        poller = identity.namedServices.get(Poller.name)
         return {
             "consumer": consumer,
             "pending": lane.pending,
@@ -114,6 +115,7 @@ class Inbound(MultiService):
             "oldest_seconds": round(max(now - first.accepted_at, 0), 3) if first else None,
             "full": lane.full,
             "more_upstream": lane.behind,
+            "stretched_interval_seconds": poller and poller.stretched_interval,
             "problem": _problem(identity),
             "delivery": delivery,
         }

@@ -6,6 +6,9 @@ When an account's notifications are collected; `sweep.py` has how. It never mark
     sweeping  -> idle       once the queue that holds posts is level or held, or a request fails
     sweeping  -> limited    on a 429, and idle again when the service's wait is over
 
+Each request waits for its host's permit. The first of a scheduled sweep waits behind the other
+accounts', which is what stretches the interval on a crowded host; any other is urgent.
+
 An inbox's backlog of reactions is read apart from the sweep that found it, so that however long it
 is, the next sweep can bring a new mention.
 """
@@ -14,7 +17,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from math import inf
 
 from twisted.application.service import Service
-from twisted.internet.defer import Deferred, DeferredList
+from twisted.internet.defer import CancelledError, Deferred, DeferredList, ensureDeferred
 from twisted.internet.interfaces import IDelayedCall
 from twisted.internet.task import LoopingCall
 from twisted.logger import Logger
@@ -64,18 +67,23 @@ class Poller(Service):
         )
         self._phase = phase
         self._for_inbox = uses_inbox(runtime.settings, identity.account)
-        self._loop = LoopingCall(self._sweep_on_schedule)
+        self._interval = runtime.settings.notifications_interval_seconds
+        self._loop = LoopingCall(lambda: ensureDeferred(self._sweep_on_schedule()))
         self._loop.clock = self._clock
         self._first: IDelayedCall | None = None
         self._sweeping: Shared[None] = Shared()
         self._reading_reactions: Shared[None] = Shared()
         self._problems: dict[str, CallError | None] = {}
         self._created_at = self._clock.seconds()
-        self._limited_until = -inf
+        self._limited_until = self._newest_asked_at = -inf
         # When the newest page was last read for each queue.
         self._swept_at: dict[Queue, float] = {}
         # The queues that had a backlog when they were last looked at.
         self._behind: set[Queue] = set()
+        self._permits: set[Deferred[None]] = set()
+        # When a scheduled sweep that has yet to make a request was due, and the last one's delay.
+        self._due_at: float | None = None
+        self._delay = 0.0
 
     @property
     def problem(self) -> CallError | None:
@@ -87,13 +95,20 @@ class Poller(Service):
         return self._sweeper.fault
 
     @property
+    def stretched_interval(self) -> int | None:
+        """The seconds between sweeps, if the host's rate limit makes them more than were set."""
+        waiting = 0 if self._due_at is None else self._clock.seconds() - self._due_at
+        missed = int(max(self._delay, waiting) // self._interval)
+        return (missed + 1) * self._interval if missed else None
+
+    @property
     def reactions_behind(self) -> bool:
         return Queue.reactions in self._behind
 
     def startService(self) -> None:
         super().startService()
         if self._phase is not None:
-            interval = self._identity.runtime.settings.notifications_interval_seconds
+            interval = self._interval
             self._first = self._clock.callLater(self._phase * interval, self._loop.start, interval)
 
     def stopService(self) -> Deferred[object]:
@@ -102,6 +117,7 @@ class Poller(Service):
             self._first.cancel()
         if self._loop.running:
             self._loop.stop()
+        self._leave_queue()
         return DeferredList([self.sweep(), self.read_reactions()]).addCallback(lambda _: None)
 
     def sweep(self, max_age: float = 0) -> Deferred[None]:
@@ -112,9 +128,17 @@ class Poller(Service):
         """
         return self._sweeping.join(lambda: self._attempt("sweep", lambda: self._sweep(max_age)))
 
-    def refresh(self) -> Deferred[None]:
+    async def refresh(self) -> None:
         """A sweep that get_inbox asks for."""
-        return self.sweep(_JUST_NOW_SECONDS)
+        asked_at, joined = self._clock.seconds(), self._sweeping.running
+        sweeping = self.sweep(_JUST_NOW_SECONDS)
+        if self._due_at is not None:
+            self._due_at = None
+            self._leave_queue()
+        await sweeping
+        if joined and self.problem is None:
+            # That one may have read the newest page long before.
+            await self.sweep(self._clock.seconds() - asked_at + _JUST_NOW_SECONDS)
 
     def refill(self) -> None:
         """A webhook has emptied the lane, and need not wait for the schedule to get its backlog."""
@@ -125,8 +149,12 @@ class Poller(Service):
         """Fires when an inbox's reactions are level or held, or reading them has failed."""
         return self._reading_reactions.join(lambda: self._attempt("reactions", self._reactions))
 
-    def _sweep_on_schedule(self) -> Deferred[None]:
-        return self.sweep()
+    async def _sweep_on_schedule(self) -> None:
+        # One that is running already has been asked for, or has had its first permit.
+        if not self._sweeping.running:
+            self._due_at = self._clock.seconds()
+        await self.sweep()
+        self._due_at = None
 
     async def _attempt(self, job: str, work: Callable[[], Awaitable[None]]) -> None:
         if not self.running or self._clock.seconds() < self._limited_until:
@@ -155,7 +183,7 @@ class Poller(Service):
         level = [queue for queue, progress in lane.queues.items() if progress.oldest is None]
         if any(not 0 <= now - self._swept_at.get(queue, -inf) < max_age for queue in level):
             lane = await self._sweeper.read_newest(lane, level)
-            self._swept_at |= dict.fromkeys(level, self._clock.seconds())
+            self._swept_at |= dict.fromkeys(level, self._newest_asked_at)
             if posts in level:
                 lane = await self._sweeper.read_backlog(await self._current(lane), posts)
         self._behind = {queue for queue, progress in lane.queues.items() if progress.oldest}
@@ -184,10 +212,32 @@ class Poller(Service):
             lane = await store.load(identity.did, False)
         return lane
 
-    def _request(self, reasons: Sequence[str], cursor: str | None, limit: int) -> Deferred[Json]:
+    async def _request(self, reasons: Sequence[str], cursor: str | None, limit: int) -> Json:
         """Every request of collection. Each is a call of its own, so no deadline bounds a sweep."""
+        await self._wait_for_permit()
+        if cursor is None:
+            self._newest_asked_at = self._clock.seconds()
         method = "notification.listNotifications"
-        return self._identity.run(
-            Caller("poller"),
+        return await self._identity.run(
+            Caller("poller", background=True),
             lambda call: call.query(method, limit=limit, reasons=reasons, cursor=cursor),
         )
+
+    async def _wait_for_permit(self) -> None:
+        # With no session to be had, there will be no request.
+        while self.running and not self._identity.session.refuses:
+            due_at = self._due_at
+            self._permits.add(permit := self._identity.session.limits.permit(urgent=due_at is None))
+            try:
+                await permit
+            except CancelledError:
+                continue
+            finally:
+                self._permits.discard(permit)
+            if due_at is not None:
+                self._due_at, self._delay = None, self._clock.seconds() - due_at
+            return
+
+    def _leave_queue(self) -> None:
+        for permit in list(self._permits):
+            permit.cancel()

@@ -43,9 +43,9 @@ OVERLAP_SECONDS = 300
 BACKDATED_SECONDS = 24 * 3600
 # A few dozen huge posts can make a page too large to read, so a smaller one is tried next.
 _PAGE_SIZE, _SMALLER_PAGES = 100, (10, 1)
-# Of every seven sweeps, these read a page of the recheck. With the account's labelers, read every
-# five minutes, and its session's renewal, that keeps an idle sweep under 1.5 requests.
-_RECHECK_CYCLE, _RECHECK_TURNS = 7, (0, 4)
+# Of every ten sweeps, these read a page of the recheck. With the account's labelers, read every
+# hour, and its session's renewal, that keeps an idle sweep under 1.5 requests.
+_RECHECK_CYCLE, _RECHECK_TURNS = 10, (0, 2, 5, 7)
 
 # Given the reasons, a cursor and a limit, it asks for a page.
 Request = Callable[[Sequence[str], str | None, int], Awaitable[Json]]
@@ -98,7 +98,7 @@ class Sweeper:
     """
     Collects for one lane. `arrived` is called when it adds events.
 
-    `fault` says that a notification was left out through a bug of ours.
+    `fault` says that a notification lost its content through a bug of ours.
     """
 
     _store: Progress
@@ -159,7 +159,7 @@ class Sweeper:
     async def _recheck(self, lane: LaneProgress, queue: Queue, recheck: Recheck) -> LaneProgress:
         # To fill a page the service joins several, and at each join skips the rest of a
         # millisecond. Another limit moves the joins, so that the next pass sees what they hid.
-        page = await self._older(queue, POSTS, recheck.cursor, _PAGE_SIZE - lane.sweeps % 5)
+        page = await self._older(queue, POSTS, recheck.cursor, _PAGE_SIZE - lane.sweeps % 3)
         if page.reached <= self._horizon(lane):
             recheck = Recheck(recheck.began or recheck.completed)
         else:
@@ -216,12 +216,11 @@ class Sweeper:
                 unreadable += 1
             except Exception:
                 # If a bare one fails too, so does the sweep, and nothing is lost. If not, the
-                # cause is in what a stranger wrote, which must not stop the account.
-                bare = {"uri": item["uri"], "reason": item["reason"]}
-                notification_event(self._network, self._did, bare, at)
+                # cause is in what a stranger wrote, and it arrives without that.
+                events.append(notification_event(self._network, self._did, item, at, bare=True))
                 if self.fault is None:
                     self._log.failure("Reading {uri!r} failed unexpectedly.", uri=item["uri"])
-                self.fault = "A notification was left out unexpectedly; the log has the cause."
+                self.fault = "A notification came without its content; the log has the cause."
         if unreadable:
             self._log.warn(
                 "{count} notifications for {name} could not be read, and were left out.",

@@ -1,16 +1,14 @@
 """What an XRPC answer means: its body, or one of the kinds of failure."""
 
-from collections.abc import Iterable, Mapping
-from math import ceil
+from collections.abc import Iterable
 
 from at_mcp import codec
 from at_mcp.errors import Code, CredentialRefused, Indeterminate, Refused, Unreadable, UpstreamError
 from at_mcp.quoting import excerpt
 from at_mcp.syntax import Json, format_time
 from at_mcp.xrpc.http import Answer
+from at_mcp.xrpc.rate_limits import seconds_to_wait
 
-_DEFAULT_WAIT_SECONDS = 60
-_LONGEST_WAIT_SECONDS = 24 * 3600
 _MAX_MESSAGE_CHARACTERS = 500
 
 
@@ -42,7 +40,7 @@ def failure_of(answer: Answer, secrets: Iterable[str | None], now: float) -> Ups
         reason = f"The service refused the account's credentials{said}."
         return CredentialRefused(Code.account_authentication_failed, reason, **details)
     if status == 429:
-        wait = _seconds_to_wait(answer.headers, now)
+        wait = seconds_to_wait(answer.headers, now)
         resets_at = format_time(now + wait)
         reason = f"The service is limiting requests until {resets_at}, {wait} seconds from now."
         return Refused(
@@ -80,13 +78,3 @@ def _redacted(value: object, secrets: list[str]) -> str | None:
     for secret in secrets:
         value = value.replace(secret, "[secret]")
     return value[:_MAX_MESSAGE_CHARACTERS]
-
-
-def _seconds_to_wait(headers: Mapping[str, str], now: float) -> int:
-    # `ratelimit-reset` is a time, not a delay.
-    waits = [
-        ceil(int(text) - origin)
-        for name, origin in (("retry-after", 0), ("ratelimit-reset", now))
-        if (text := headers.get(name, "")[:15]).isascii() and text.isdigit()
-    ]
-    return min(max(*waits, 1) if waits else _DEFAULT_WAIT_SECONDS, _LONGEST_WAIT_SECONDS)

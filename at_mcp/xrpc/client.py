@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from email.utils import mktime_tz, parsedate_tz
+from http import HTTPStatus
 from string import punctuation
+from typing import Any
 from urllib.parse import quote, urlencode
 
 from attrs import field, frozen
+from twisted.internet.defer import Deferred, ensureDeferred
 from twisted.internet.interfaces import IReactorTime
 
 from at_mcp.errors import Code, Indeterminate, Refused, Unreadable
@@ -14,6 +16,13 @@ from at_mcp.quoting import excerpt
 from at_mcp.syntax import Json, is_loopback
 from at_mcp.xrpc.answers import body_of, failure_of
 from at_mcp.xrpc.http import Answer, AnswerLost, AnswerTooLarge, Http, NeverSent, Request
+from at_mcp.xrpc.rate_limits import Bucket, HostLimits, seconds_to_wait, time_in
+
+_PROBE_SECONDS = 5
+# A PDS passes a request for another host's record on to the AppView.
+_MAY_BE_PROXIED = "com.atproto.repo.getRecord"
+# What each change to a repository costs of the account's limit, on Bluesky's PDS.
+_POINTS = {"create": 3, "put": 2, "update": 2, "delete": 1}
 
 
 @frozen
@@ -44,6 +53,16 @@ class Xrpc:
 
     http: Http
     clock: IReactorTime
+    _limits: dict[str, HostLimits] = field(factory=dict, init=False)
+
+    def limits(self, host: Host) -> HostLimits:
+        if (limits := self._limits.get(host.url)) is None:
+            limits = self._limits[host.url] = HostLimits(self.clock, lambda: self._probe(host))
+        return limits
+
+    def check_room(self, host: Host, account: str, method: str, body: Json | Blob) -> None:
+        """Raises `Refused` if a rate limit is known to bind this write."""
+        self.limits(host).check(account, *_cost(method, body))
 
     async def query(
         self,
@@ -55,7 +74,10 @@ class Xrpc:
     ) -> Json:
         url = f"{host.url}/xrpc/{method}{_query_string(parameters)}"
         request = Request("GET", url, _headers(token, headers), public_only=host.public_only)
-        return body_of(await self._send(request, [token]))
+        answer = await self._exchange(request)
+        address_only = "atproto-proxy" not in request.headers and method != _MAY_BE_PROXIED
+        self.limits(host).heard(answer.headers, address_only)
+        return body_of(self._successful(answer, [token]))
 
     async def procedure(
         self,
@@ -64,7 +86,9 @@ class Xrpc:
         body: Json | Blob | None,
         token: str | None = None,
         headers: Mapping[str, str] | None = None,
+        account: str | None = None,
     ) -> Json:
+        """With the DID of its `account`, a limit that the answer shows is kept for `check_room`."""
         sent, data, password = _headers(token, headers), None, None
         if isinstance(body, Blob):
             sent["content-type"], data = body.mime_type, body.data
@@ -73,7 +97,15 @@ class Xrpc:
             password = body.get("password")
         url = f"{host.url}/xrpc/{method}"
         request = Request("POST", url, sent, data, public_only=host.public_only)
-        return body_of(await self._send(request, [token, password]))
+        answer, limits = await self._exchange(request), self.limits(host)
+        bucket = limits.heard(answer.headers, address_only=False)
+        if account is not None:
+            kind, _ = _cost(method, body)
+            if answer.status == HTTPStatus.TOO_MANY_REQUESTS:
+                now = self.clock.seconds()
+                bucket = Bucket(0, None, 0, now + seconds_to_wait(answer.headers, now))
+            limits.bind(account, kind, bucket)
+        return body_of(self._successful(answer, [token, password]))
 
     async def document(self, host: Host) -> Json:
         return body_of(await self._send(Request("GET", host.url, public_only=host.public_only)))
@@ -81,8 +113,7 @@ class Xrpc:
     async def time_at(self, host: Host) -> float | None:
         """What the service's own clock says, if it says."""
         request = Request("GET", f"{host.url}/xrpc/_health", public_only=host.public_only)
-        parts = parsedate_tz((await self._send(request)).headers.get("date"))
-        return mktime_tz(parts) if parts else None
+        return time_in((await self._send(request)).headers)
 
     async def download(self, host: Host, max_bytes: int) -> Blob:
         """The bytes at a URL. No credential goes with the request."""
@@ -92,15 +123,24 @@ class Xrpc:
         )
         return Blob(answer.body, answer.headers.get("content-type", "").split(";")[0].strip())
 
-    async def _send(self, request: Request, secrets: Iterable[str | None] = ()) -> Answer:
+    def _probe(self, host: Host) -> Deferred[Any]:
+        asking = ensureDeferred(self.query(host, "com.atproto.server.describeServer", {}))
+        return asking.addTimeout(_PROBE_SECONDS, self.clock)
+
+    async def _send(self, request: Request) -> Answer:
+        return self._successful(await self._exchange(request))
+
+    async def _exchange(self, request: Request) -> Answer:
         try:
-            answer = await self.http.send(request)
+            return await self.http.send(request)
         except NeverSent as cause:
             raise Refused(Code.upstream_failed, f"The service was not reached: {cause}.") from None
         except AnswerTooLarge as cause:
             raise Unreadable(f"The service was not heard out: {cause}.") from None
         except AnswerLost as cause:
             raise Indeterminate(Code.upstream_failed, f"The service failed: {cause}.") from None
+
+    def _successful(self, answer: Answer, secrets: Iterable[str | None] = ()) -> Answer:
         if not 200 <= answer.status < 300:
             raise failure_of(answer, secrets, self.clock.seconds())
         return answer
@@ -109,6 +149,18 @@ class Xrpc:
 def json_body(value: object) -> bytes:
     """Unlike `codec.encode`, it alters nothing: an edit writes back what other clients stored."""
     return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
+
+
+def _cost(method: str, body: Json | Blob | None) -> tuple[str, int]:
+    """The kind of write that it counts as, and its points."""
+    name = method.removeprefix("com.atproto.repo.")
+    if name == "applyWrites" and isinstance(body, dict):
+        changes = [write["$type"].partition("#")[2] for write in body["writes"]]
+    else:
+        changes = [name.removesuffix("Record")]
+    if not _POINTS.keys() >= set(changes):
+        return method, 1
+    return "repository", sum(_POINTS[change] for change in changes)
 
 
 def _headers(token: str | None, headers: Mapping[str, str] | None) -> dict[str, str]:

@@ -154,8 +154,8 @@ def test_a_mention_from_a_slow_clock_arrives_after_a_punctual_one(inbox):
     assert inbox.drain() == [slow]
 
 
-@pytest.mark.parametrize("phase", range(7))
-@pytest.mark.parametrize(("in_a_day", "sweeps"), [(250, 10), (1000, 36)])
+@pytest.mark.parametrize("phase", range(10))
+@pytest.mark.parametrize(("in_a_day", "sweeps"), [(480, 10), (1000, 28)])
 def test_a_mention_backdated_by_a_day_arrives_once(world, phase, in_a_day, sweeps):
     world.clock.pump([DAY, 60])
     world.flood(["reply"] * in_a_day, DAY - HOUR, DAY - HOUR)
@@ -268,25 +268,30 @@ def test_a_lane_of_the_first_schema_goes_on_and_reaches_back_no_further(build, i
     assert world.accepted + world.drain() == expected
 
 
-def test_a_bug_that_one_record_meets_is_reported_and_holds_back_no_other(
+def test_a_bug_that_one_record_meets_is_reported_and_loses_only_its_content(
     world, monkeypatch, logged
 ):
-    world.notify("mention")["record"]["odd"], good = True, world.mention()
-    build = sweep.notification_event
+    good, odd, events = world.mention(), world.notify("mention"), []
+    odd["record"]["odd"], build = True, sweep.notification_event
+    world.receive = lambda event: events.append(event) or 204
 
-    def faulty(network, did, view, at):
-        return 1 / 0 if "odd" in view.get("record", ()) else build(network, did, view, at)
+    def faulty(network, did, view, at, bare=False):
+        return (
+            1 / 0 if "odd" in view["record"] and not bare else build(network, did, view, at, bare)
+        )
 
     monkeypatch.setattr(sweep, "notification_event", faulty)
     world.run(60)
-    assert world.accepted == [good] and "unexpectedly" in world.status["problem"]
+    abridged = {event["uri"]: event.get("abridged") for event in events}
+    assert abridged == {good: None, odd["uri"]: True}
+    assert "without its content" in world.status["problem"]
     assert failures(logged) == {ZeroDivisionError}
 
 
 def test_a_bug_that_every_record_meets_is_reported_and_loses_none(world, monkeypatch, logged):
     made = world.flood(["like"] * 150, 10, 10)
     with monkeypatch.context() as patch:
-        patch.setattr(sweep, "notification_event", lambda *_: 1 / 0)
+        patch.setattr(sweep, "notification_event", lambda *_, **__: 1 / 0)
         world.clock.pump([60] * 20)
     assert "unexpectedly" in world.status["problem"] and failures(logged) == {ZeroDivisionError}
     world.run(60)

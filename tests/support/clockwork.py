@@ -116,13 +116,14 @@ class Clockwork:
         step = seconds / len(reasons)
         return [self.notify(each, ago - n * step, name)["uri"] for n, each in enumerate(reasons)]
 
-    def call(self, tool, **arguments):
+    def call(self, tool, account="a0", **arguments):
         """A tool's structured result. The clock moves on until there is one."""
-        given = all_tools()[tool], arguments, lambda: self.roster.named("a0"), Caller("grant")
-        calling = ensureDeferred(self.toolbox.invoke(*given))
-        while not calling.called:
-            self.clock.advance(0.1)
-        return structured(now_or_never(calling))
+        with Caller("grant").answering() as caller:
+            given = all_tools()[tool], arguments, lambda: self.roster.named(account), caller
+            calling = ensureDeferred(self.toolbox.invoke(*given))
+            while not calling.called:
+                self.clock.advance(0.1)
+            return structured(now_or_never(calling))
 
     def drain(self, **arguments):
         """Take 50, acknowledge them, and repeat two seconds later. Returns the URIs."""

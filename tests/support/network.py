@@ -17,12 +17,12 @@ _client = httpx.Client(timeout=60, trust_env=False)
 
 
 @contextmanager
-def reference_network():
+def reference_network(**switches):
     """TEST_NETWORK may name a file that holds the ready line of a network already running."""
-    if path := os.environ.get("TEST_NETWORK"):
+    if not switches and (path := os.environ.get("TEST_NETWORK")):
         yield ReferenceNetwork(json.loads(Path(path).read_text()))
         return
-    environment = os.environ | {"TMPDIR": "/tmp"}
+    environment = os.environ | {"TMPDIR": "/tmp"} | switches
     with subprocess.Popen(
         ["bash", LAUNCHER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
     ) as process:

@@ -17,6 +17,7 @@ from at_mcp.xrpc.tls import Trust
 from support.web import LocalServer
 
 _PASSED_ON = ("authorization", "content-type", "atproto-proxy", "atproto-accept-labelers")
+_PASSED_BACK = ("ratelimit-", "retry-after")
 
 
 @define(eq=False)
@@ -27,6 +28,8 @@ class Exchange:
     headers: dict
     body: bytes
     closed: bool = False
+    # What the PDS said of its rate limits.
+    limits: dict = field(factory=dict)
 
     @property
     def method(self):
@@ -53,6 +56,9 @@ class Exchange:
                 (proxy.inward(self.body) if is_json else self.body) or None,
             )
         )
+        self.limits = {
+            name: value for name, value in answer.headers.items() if name.startswith(_PASSED_BACK)
+        }
         return answer.status, proxy.outward(answer.body)
 
     def respond(self, status, body, headers=()):
@@ -69,7 +75,7 @@ class Exchange:
 
 
 async def pass_on(exchange):
-    exchange.respond(*await exchange.forward())
+    exchange.respond(*await exchange.forward(), exchange.limits)
 
 
 async def drop_request(exchange):
