@@ -58,7 +58,8 @@ JUDGE = Judge("did:plc:reader", _SAVED, muted_words(_SAVED, 0))
 
 
 def bound(source):
-    return 4 * len(codec.encode(source)) + 4096
+    sent = json.dumps(source, ensure_ascii=False, separators=(",", ":"))
+    return 4 * len(sent.encode(errors="backslashreplace")) + 4096
 
 
 def read(kind, view):
