@@ -30,7 +30,7 @@ from at_mcp.views.threads import Thread, node_of, node_text
 from at_mcp.views.trends import TRENDS
 from support.outsized import DID, EXAMPLES, LIKE, LINK, facet, outsized
 from support.posts import post_view
-from support.views import RICH_ITEM
+from support.views import RICH_ITEM, paths, put
 
 NETWORK = load_network("bluesky")
 ROUNDS = 40
@@ -65,7 +65,9 @@ def bound(source):
 def read(kind, view):
     """The summary of `view`, marked as a read marks it, and its texts."""
     if kind == "groups":
-        view = next(iter(with_related_views(view).get("groups") or ()), None)
+        view = next(
+            iter(with_related_views(json.loads(json.dumps(view))).get("groups") or ()), None
+        )
     item = LISTINGS[kind].summary(NETWORK, view)
     if isinstance(item, Post | Profile):
         JUDGE.mark(item, "list")
@@ -90,6 +92,10 @@ def swollen(kind, rounds=ROUNDS):
     for seed in range(rounds):
         random = Random(f"{kind} {seed}")
         yield seed, outsized(random.choice(EXAMPLES[kind]), random)
+    # Chance seldom swells one string alone, with nothing beside it to buy room.
+    examples = {path[-2:]: (view, path) for view in EXAMPLES[kind] for path in paths(view, str)}
+    for view, path in examples.values():
+        yield path, put(view, {path: "\x7f" * 3000})
 
 
 @pytest.mark.parametrize("kind", LISTINGS)
