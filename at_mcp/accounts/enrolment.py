@@ -1,6 +1,6 @@
 """The logins that an operator asks for: a new account's, a check, and another try."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -8,12 +8,13 @@ from attrs import evolve
 
 from at_mcp.accounts.call import Call, Caller
 from at_mcp.accounts.config import Account, Credentials
-from at_mcp.accounts.directory import find_service
+from at_mcp.accounts.directory import find_service, pds_of
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
 from at_mcp.accounts.session import LASTING, Session
-from at_mcp.accounts.whereabouts import Whereabouts
-from at_mcp.errors import CallError
+from at_mcp.accounts.whereabouts import Status, Whereabouts
+from at_mcp.errors import CallError, SetupError
+from at_mcp.quoting import excerpt
 from at_mcp.settings import Settings
 from at_mcp.store.sessions import Sessions
 from at_mcp.waiting import Deadline, Shared, gather
@@ -23,6 +24,7 @@ from at_mcp.xrpc.tls import Trust
 
 # What a PDS gives for an account whose handle it cannot confirm.
 _NO_HANDLE = "handle.invalid"
+_LOOKUP_SECONDS = 5
 
 
 def named_in(settings: Settings) -> dict[str, Credentials]:
@@ -59,19 +61,46 @@ async def enrol(
     return Account(name, tokens.did, credentials)
 
 
-async def new_host(reactor: Any, settings: Settings, account: Account, moved: bool) -> str | None:
-    """The PDS that the account has left its service for. `moved` if it is known to have left."""
+async def new_host(
+    reactor: Any, settings: Settings, account: Account, found_moved: Callable[[], Awaitable[bool]]
+) -> str | None:
+    """
+    The PDS that the account has left its service for. `found_moved` asks its session.
+
+    Raises `SetupError` if that is unclear, since one host's password must not reach the other.
+    """
     http, network = PooledHttp(reactor, Trust(settings.trust_file)), settings.network
     deadline = Deadline.after(reactor, CALL_SECONDS)
     whereabouts = Whereabouts(Xrpc(http, reactor), network, account.did, deadline)
     service = Host(account.credentials.service or network.pds)
-    look_up = whereabouts.other_than if moved else whereabouts.seen_from
+
+    async def look_up() -> str | None:
+        if isinstance(found := await whereabouts.seen_from(service), Host):
+            return found.url
+        try:
+            lookup = pds_of(whereabouts.xrpc, network, account.did)
+            named = await deadline.within(_LOOKUP_SECONDS, lookup)
+        except CallError:
+            named = None
+        if named is not None and named.url == service.url:
+            return None
+        if found in (Status.active, Status.withheld):
+            # It is a login server or a private name, or else a PDS that was not told of the move.
+            if not await found_moved():
+                return None
+            if named is not None:
+                return named.url
+        seen = f"names {excerpt(named.url, 200)}" if named else "cannot be read"
+        raise SetupError(
+            f"It is not clear that {account.id} is still at {service.url}, and its DID document "
+            f"{seen}. This password was sent nowhere. Try again, or name a host with --service."
+        )
+
     try:
         # The look-up itself would take Ctrl-C for an outage, and carry on.
-        found = await Shared[object]().join(lambda: look_up(service))
+        return await Shared[str | None]().join(look_up)
     finally:
         await http.stopService()
-    return found.url if isinstance(found, Host) else None
 
 
 async def examine(identity: IdentityService, caller: Caller) -> float | None:

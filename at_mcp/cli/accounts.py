@@ -16,7 +16,7 @@ from at_mcp.cli.declaration import NAME, Report, command, option
 from at_mcp.cli.files import find, grant_file, saved, settings_for
 from at_mcp.cli.state import State, with_state
 from at_mcp.cli.terminal import standard_input, table
-from at_mcp.errors import Code, SetupError
+from at_mcp.errors import CallError, Code, SetupError
 from at_mcp.quoting import defuse
 from at_mcp.settings import SECONDS, Settings, whole_number
 from at_mcp.syntax import Json
@@ -104,15 +104,21 @@ async def _new_host(state: State, settings: Settings, account: Account) -> str |
 
     from at_mcp.accounts.enrolment import new_host
 
-    known = False
-    # A daemon that serves another accounts file will not say.
-    with suppress(SetupError):
-        known = any(
-            row["did"] == account.did and row["problem"]["code"] == Code.account_moved.name
-            for row in (await state.ask("status"))["accounts"]
-            if row["problem"]
-        )
-    return await new_host(reactor, settings, account, known)
+    async def found_moved() -> bool:
+        # A daemon that serves another accounts file will not say.
+        with suppress(SetupError):
+            if not state.live:
+                # Only a running account knows, and this starts it.
+                with suppress(CallError):
+                    await state.ask("examine", name=account.id)
+            return any(
+                row["did"] == account.did and row["problem"]["code"] == Code.account_moved.name
+                for row in (await state.ask("status"))["accounts"]
+                if row["problem"]
+            )
+        return False
+
+    return await new_host(reactor, settings, account, found_moved)
 
 
 def _caution(account: Account) -> str:

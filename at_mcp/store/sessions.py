@@ -32,6 +32,11 @@ class Sessions(Table):
     @transaction
     def save(self, sql: Connection, credentials: str, tokens: Tokens) -> None:
         sql.execute(
+            "INSERT OR IGNORE INTO facts"
+            " SELECT ?, pds FROM sessions WHERE credentials = ? AND pds != ?",
+            (_FIRST_HOST + credentials, credentials, tokens.pds),
+        )
+        sql.execute(
             "REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?)", (credentials, *astuple(tokens))
         )
 

@@ -291,3 +291,60 @@ async def test_a_pds_reached_by_another_name_is_not_taken_to_have_moved(rig, new
     await lapse(rig)
     assert await standing(rig) == Code.account_authentication_failed.name
     assert not new_address.seen()
+
+
+async def test_a_password_does_not_follow_a_session_to_the_host_that_its_pds_names(
+    rig, new_address, bob
+):
+    def name_it(session):
+        session["didDoc"]["service"][0]["serviceEndpoint"] = new_address.url
+
+    credentials = Credentials(bob.handle, bob.app_password)
+    rig.configure(notifications=0)
+    await rig.start()
+    identity = await StandaloneAccount(rig.daemon.roster, credentials).identity()
+    rig.proxy.on("refreshSession", rewrite(name_it))
+    rig.clock.skip(2 * HOUR)
+    assert (await identity.tokens()).pds == new_address.url
+
+    await lapse(rig)
+    await StandaloneAccount(rig.daemon.roster, credentials).identity()
+
+    assert (logins(rig.proxy), logins(new_address)) == (2, 0)
+
+
+@pytest.mark.parametrize("down", ["directory", "new host"])
+async def test_update_keeps_a_new_hosts_password_from_the_old_host(rig, second, bob, down):
+    rig.add(person=bob)
+    moved = bob.migrate()
+    (rig.plc if down == "directory" else second).on("", drop_request, times=None)
+
+    done = await at_mcp(
+        rig, "update", "agent", "--password-stdin", input=moved.app_password, code=1
+    )
+
+    assert logins(rig.proxy) == 0 and "--service" in done.err
+
+
+async def test_update_needs_no_daemon_to_leave_a_pds_that_goes_on_as_before(rig, second):
+    agent = await rig.agent(notifications=0)
+    agent.person.hand_over(moved := agent.person.copy_to_second_pds())
+    await agent.refused("account_moved", "get_timeline")
+    await rig.stop()
+
+    await at_mcp(rig, "update", "agent", "--password-stdin", input=moved.app_password)
+
+    assert (logins(rig.proxy), logins(second)) == (1, 1)
+
+
+@pytest.mark.parametrize("directory", ["down", "names another address"])
+async def test_update_stays_with_a_service_that_hosts_the_account(rig, new_address, bob, directory):
+    rig.plc.fronts[:] = [new_address]
+    rig.add(person=bob)
+    if directory == "down":
+        rig.plc.on("", drop_request, times=None)
+
+    await at_mcp(rig, "update", "agent", "--password-stdin", input=bob.app_password)
+
+    [saved] = load_accounts(rig.settings.accounts_file)
+    assert saved.credentials.service == rig.proxy.url and logins(new_address) == 0
