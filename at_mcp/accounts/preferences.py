@@ -16,8 +16,8 @@ from at_mcp.waiting import Shared
 
 T = TypeVar("T")
 _LABELERS_MAX_AGE = 300
-# Or sweeps that are far apart would each cost a second request.
-_LABELERS_MAX_AGE_IN_BACKGROUND = 3600
+# Polling reads them again only after both, so that it adds little to a sweep at any interval.
+_LABELERS_MAX_AGE_IN_BACKGROUND, _LABELERS_USES_IN_BACKGROUND = 3600, 85
 _LABELERS_WAIT_SECONDS = 3
 
 
@@ -36,6 +36,7 @@ class Preferences:
     _entries: list[Json] = field(factory=list, init=False)
     _read_at: float = field(default=-inf, init=False)
     _edits: int = field(default=0, init=False)
+    _background_uses_left: int = field(default=0, init=False)
     _reading: Shared[list[Json]] = field(factory=Shared, init=False)
 
     async def read(self, call: Call) -> list[Json]:
@@ -46,6 +47,7 @@ class Preferences:
             raise Unreadable("The account's preferences could not be read.")
         if edits == self._edits:
             self._entries, self._read_at = entries, asked_at
+            self._background_uses_left = _LABELERS_USES_IN_BACKGROUND
         return entries
 
     async def recent(self, call: Call, max_age: float, patience: float = inf) -> list[Json]:
@@ -102,7 +104,10 @@ class Preferences:
     async def labelers(self, call: Call) -> str:
         """The `atproto-accept-labelers` header. A read goes on if they cannot be learnt."""
         await call.ready()
-        max_age = _LABELERS_MAX_AGE_IN_BACKGROUND if call.caller.background else _LABELERS_MAX_AGE
+        max_age: float = _LABELERS_MAX_AGE
+        if call.caller.background:
+            max_age = inf if self._background_uses_left > 0 else _LABELERS_MAX_AGE_IN_BACKGROUND
+            self._background_uses_left -= 1
         try:
             entries = await self.recent(call, max_age, _LABELERS_WAIT_SECONDS)
         except CallError:

@@ -92,7 +92,7 @@ class Inbound(MultiService):
         return children
 
     async def status(self, identity: IdentityService) -> Json:
-        lane = await self._outbox.state(identity.did)
+        lane = await self._outbox.state(identity.did, self._settings.jetstream)
         first, now = lane.first, self._runtime.clock.seconds()
         if uses_inbox(self._settings, identity.account):
             consumer = "inbox" if lane.inbox_open else None

@@ -69,10 +69,8 @@ class Inbox(Service):
             finally:
                 if arrival in self._waiting:
                     self._waiting.remove(arrival)
-        if not swept:
-            return found, "Newer events are still being collected."
-        if (problem := self._poller.problem) is None:
-            return found, None
+        if (problem := self._poller.hindrance(swept, _has_reactions(kinds))) is None:
+            return found, None if swept else "Newer events are still being collected."
         if not found.parcels:
             raise problem.with_traceback(None)
         return found, f"Newer events could not be collected. {problem.reason}"
@@ -98,8 +96,7 @@ class Inbox(Service):
         poller, deadline = self._poller, call.deadline
         try:
             await deadline.bound(poller.refresh(), _SPARE_SECONDS)
-            wanted = not kinds or any(map(Queue.reactions.holds, kinds))
-            if wanted and poller.reactions_behind:
+            if _has_reactions(kinds) and poller.reactions_behind:
                 some = (await self._outbox.select(call.did, 0, kinds)).matching
                 patience = _REACTIONS_SECONDS if some else inf
                 await deadline.within(patience, poller.read_reactions(), _SPARE_SECONDS)
@@ -110,3 +107,7 @@ class Inbox(Service):
             deadline.check()
             return False
         return True
+
+
+def _has_reactions(kinds: Collection[str]) -> bool:
+    return not kinds or any(map(Queue.reactions.holds, kinds))

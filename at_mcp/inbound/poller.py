@@ -74,6 +74,7 @@ class Poller(Service):
         self._sweeping: Shared[None] = Shared()
         self._reading_reactions: Shared[None] = Shared()
         self._problems: dict[str, CallError | None] = {}
+        self._last_request_failure: CallError | None = None
         self._created_at = self._clock.seconds()
         self._limited_until = self._newest_asked_at = -inf
         # When the newest page was last read for each queue.
@@ -89,6 +90,12 @@ class Poller(Service):
     def problem(self) -> CallError | None:
         """Why the last sweep failed."""
         return next(filter(None, self._problems.values()), None)
+
+    def hindrance(self, ended: bool, reactions: bool) -> CallError | None:
+        """Why posts, or `reactions` too, are not collected. A sweep may not have `ended` yet."""
+        if not ended:
+            return self._last_request_failure
+        return self.problem if reactions else self._problems.get("sweep")
 
     @property
     def fault(self) -> str | None:
@@ -136,7 +143,7 @@ class Poller(Service):
             self._due_at = None
             self._leave_queue()
         await sweeping
-        if joined and self.problem is None:
+        if joined and self._problems.get("sweep") is None:
             # That one may have read the newest page long before.
             await self.sweep(self._clock.seconds() - asked_at + _JUST_NOW_SECONDS)
 
@@ -218,10 +225,17 @@ class Poller(Service):
         if cursor is None:
             self._newest_asked_at = self._clock.seconds()
         method = "notification.listNotifications"
-        return await self._identity.run(
-            Caller("poller", background=True),
-            lambda call: call.query(method, limit=limit, reasons=reasons, cursor=cursor),
-        )
+        try:
+            answer = await self._identity.run(
+                Caller("poller", background=True),
+                lambda call: call.query(method, limit=limit, reasons=reasons, cursor=cursor),
+            )
+        except CallError as error:
+            # A page that is unreadable was answered, and is asked for again in parts.
+            self._last_request_failure = None if error.code is Code.response_unreadable else error
+            raise
+        self._last_request_failure = None
+        return answer
 
     async def _wait_for_permit(self) -> None:
         # With no session to be had, there will be no request.

@@ -22,6 +22,7 @@ new on it. Every few minutes a sweep overlaps the ones before it. And a slow rec
 the last day's posts, over and over.
 """
 
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from math import inf
@@ -43,8 +44,10 @@ OVERLAP_SECONDS = 300
 BACKDATED_SECONDS = 24 * 3600
 # A few dozen huge posts can make a page too large to read, so a smaller one is tried next.
 _PAGE_SIZE, _SMALLER_PAGES = 100, (10, 1)
-# Of every ten sweeps, these read a page of the recheck. With the account's labelers, read every
-# hour, and its session's renewal, that keeps an idle sweep under 1.5 requests.
+# Once the newest page has twice had to be smaller, it is tried whole only in so many sweeps.
+_WHOLE_PAGE_CYCLE = 100
+# Of every ten sweeps, these make a request for the recheck. With the account's labelers and its
+# session's renewal, that keeps an idle sweep under 1.5 requests.
 _RECHECK_CYCLE, _RECHECK_TURNS = 10, (0, 2, 5, 7)
 
 # Given the reasons, a cursor and a limit, it asks for a page.
@@ -109,13 +112,18 @@ class Sweeper:
     _request: Request
     _arrived: Callable[[], object]
     fault: str | None = field(default=None, init=False)
+    _newest_sizes: deque[int] = field(factory=lambda: deque([_PAGE_SIZE], maxlen=2), init=False)
+    # The recheck gives up a turn for each page that it asked for and could not read.
+    _turns_owed: int = field(default=0, init=False)
     _log = Logger()
 
     async def read_newest(self, lane: LaneProgress, queues: Sequence[Queue]) -> LaneProgress:
         """Read the newest page for these level queues and, in its turn, a page of the recheck."""
         now = self._clock.seconds()
         reasons = [kind for queue in queues for kind in queue.value]
-        page = Page.of(await self._largest(reasons, None, _PAGE_SIZE), None)
+        size = max(self._newest_sizes) if lane.sweeps % _WHOLE_PAGE_CYCLE else _PAGE_SIZE
+        page, size = await self._largest(reasons, None, size)
+        self._newest_sizes.append(size)
         steps = {}
         for queue in queues:
             progress = lane.queues[queue]
@@ -131,9 +139,14 @@ class Sweeper:
         posts = next((queue for queue in queues if queue is not Queue.reactions), None)
         whole_day = posts is not None and page.reached <= self._horizon(lane)
         lane = (await self._save(lane, page, steps, Recheck(now) if whole_day else None)).progress
-        if posts is None or whole_day or lane.queues[posts].oldest is not None:
+        if posts is None or whole_day or lane.sweeps % _RECHECK_CYCLE not in _RECHECK_TURNS:
             return lane
-        if lane.sweeps % _RECHECK_CYCLE not in _RECHECK_TURNS:
+        # On a busy account every sweep falls behind, so the recheck cannot wait for a quiet one.
+        lane = await self.read_backlog(lane, posts)
+        if lane.queues[posts].oldest is not None:
+            return lane
+        if self._turns_owed:
+            self._turns_owed -= 1
             return lane
         if (recheck := lane.recheck).cursor is None:
             recheck = Recheck(recheck.completed, now, page.onward)
@@ -145,7 +158,7 @@ class Sweeper:
         for _ in range(MAX_PAGES):
             if held or (span := lane.queues[queue].oldest) is None:
                 return lane
-            page = await self._older(queue, queue.value, span.cursor, _PAGE_SIZE)
+            page, _ = await self._older(queue, queue.value, span.cursor, _PAGE_SIZE)
             step = Step(Span(span.since, page.again), from_backlog=True)
             saved = await self._save(lane, page, {queue: step})
             lane = saved.progress
@@ -159,7 +172,9 @@ class Sweeper:
     async def _recheck(self, lane: LaneProgress, queue: Queue, recheck: Recheck) -> LaneProgress:
         # To fill a page the service joins several, and at each join skips the rest of a
         # millisecond. Another limit moves the joins, so that the next pass sees what they hid.
-        page = await self._older(queue, POSTS, recheck.cursor, _PAGE_SIZE - lane.sweeps % 3)
+        limit = _PAGE_SIZE - lane.sweeps % 3
+        page, size = await self._older(queue, POSTS, recheck.cursor, limit)
+        self._turns_owed = _sizes(limit).index(size)
         if page.reached <= self._horizon(lane):
             recheck = Recheck(recheck.began or recheck.completed)
         else:
@@ -231,9 +246,9 @@ class Sweeper:
 
     async def _older(
         self, queue: Queue, reasons: Sequence[str], cursor: str | None, limit: int
-    ) -> Page:
+    ) -> tuple[Page, int]:
         try:
-            return Page.of(await self._largest(reasons, cursor, limit), cursor)
+            return await self._largest(reasons, cursor, limit)
         except CallError as error:
             # A time is good for ever, but another service's cursor may be what is wrong.
             opaque = cursor is not None and _cursor_time(cursor) is None
@@ -241,12 +256,22 @@ class Sweeper:
                 await self._store.forget_cursors(self._did, queue)
             raise
 
-    async def _largest(self, reasons: Sequence[str], cursor: str | None, limit: int) -> Json:
-        *larger, smallest = limit, *_SMALLER_PAGES
-        for size in larger:
-            with suppress(Unreadable):
-                return await self._request(reasons, cursor, size)
-        return await self._request(reasons, cursor, smallest)
+    async def _largest(
+        self, reasons: Sequence[str], cursor: str | None, limit: int
+    ) -> tuple[Page, int]:
+        """The largest page that can be read, and the size that was asked for."""
+        for size in (sizes := _sizes(limit)):
+            try:
+                answer = await self._request(reasons, cursor, size)
+                break
+            except Unreadable:
+                if size == sizes[-1]:
+                    raise
+        return Page.of(answer, cursor), size
+
+
+def _sizes(limit: int) -> list[int]:
+    return [limit, *(size for size in _SMALLER_PAGES if size < limit)]
 
 
 def _cursor_time(cursor: str | None) -> float | None:

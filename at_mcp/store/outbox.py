@@ -142,7 +142,8 @@ class Outbox(Table):
         return self.max_bytes // _SHARES
 
     @transaction
-    def state(self, sql: Connection, did: str) -> LaneState:
+    def state(self, sql: Connection, did: str, streamed: bool = True) -> LaneState:
+        """Unless it is `streamed`, nothing will fetch what the stream left behind."""
         row = sql.execute(
             "SELECT pending, set_aside, inbox_open FROM lanes WHERE did = ?", (did,)
         ).fetchone()
@@ -150,7 +151,8 @@ class Outbox(Table):
             return LaneState()
         pending, set_aside, inbox_open = row
         behind = _behind(sql, did)
-        if sql.execute("SELECT 1 FROM stream_backlog WHERE did = ?", (did,)).fetchone():
+        left = sql.execute("SELECT 1 FROM stream_backlog WHERE did = ?", (did,)).fetchone()
+        if left and streamed:
             behind.setdefault(Queue.all, 1)
         full = any(
             not self.runs_low(sql, did, queue, behind[queue])

@@ -11,6 +11,8 @@ from at_mcp.inbound import sweep
 from at_mcp.store.outbox import event_id
 from at_mcp.store.schema import migrate, migrations
 from at_mcp.tools.families import inbox as inbox_tools
+from at_mcp.xrpc.http import Answer, AnswerTooLarge
+from support.clockwork import now_or_never
 
 HOUR, DAY = 3600, 86400
 POPULAR = (["like"] * 20 + ["reply"] * 3) * 100
@@ -320,3 +322,77 @@ def test_an_event_that_cannot_be_shown_does_not_block_the_inbox(inbox, monkeypat
     assert uris(result) == [bad, good] and bad_id in result["note"]
     assert "could not be shown" in inbox.status["problem"]
     assert failures(logged) == {ZeroDivisionError}
+
+
+@pytest.mark.parametrize("interval", [300, 600])
+def test_an_idle_sweep_costs_little_when_sweeps_are_far_apart(build, interval):
+    world = build(inbox=True, notifications_interval_seconds=interval)
+    world.flood(["mention"] * 1000, HOUR, HOUR)
+    world.drain()
+    world.clock.pump([interval] * 4)
+    before = world.requests
+    world.clock.pump([interval] * 120)
+
+    renewals = 120 * interval / (2 * HOUR)
+    assert (world.requests - before + renewals) / 120 <= 1.5
+
+
+def test_posts_too_large_for_one_page_do_not_make_idle_sweeps_dear(inbox):
+    made, send = inbox.flood(["mention"] * 400, 20 * HOUR, 19 * HOUR), inbox.send
+
+    async def limited(request):
+        answer = await send(request)
+        if answer.body.count(b'"indexedAt"') > 30:
+            raise AnswerTooLarge
+        return answer
+
+    inbox.send = limited
+    assert inbox.drain() == made
+    backdated = inbox.mention(ago=10 * HOUR)
+
+    assert requests_a_sweep(inbox, 300) <= 1.5
+    assert inbox.drain() == [backdated]
+
+
+def test_a_flood_that_never_lets_up_hides_no_backdated_mention(build):
+    world = build(inbox=True, inbound_max_events=100_000)
+    world.flood(["like"] * 1200, HOUR, HOUR)
+    world.call("get_inbox")
+    backdated = world.mention(ago=2 * HOUR)
+    for _ in range(10):
+        world.flood(["like"] * 150, ago=0, seconds=1)
+        world.clock.advance(60)
+
+    saved = now_or_never(world.inbound.outbox("did:plc:a0", 10_000))
+    assert [each["uri"] for each in saved if each["kind"] == "mention"] == [backdated]
+
+
+def test_a_service_that_never_answers_does_not_read_as_an_empty_inbox(inbox):
+    inbox.call("get_inbox")
+    inbox.page_seconds = HOUR
+    inbox.run(100)
+    assert inbox.call("get_inbox")["code"] == "call_deadline_exceeded"
+
+    inbox.flood(["mention"] * 3000, 60, 60)
+    inbox.page_seconds = 1
+    inbox.run(25)
+    assert "code" not in inbox.call("get_inbox")
+
+
+def test_likes_that_cannot_be_collected_do_not_fail_a_call_for_mentions(inbox):
+    inbox.flood(["like"] * 300, HOUR, HOUR)
+    send = inbox.send
+
+    async def failing(request):
+        if "reasons=like" in request.url and "cursor=" in request.url:
+            return Answer(502, {}, b"")
+        return await send(request)
+
+    inbox.send = failing
+    assert inbox.call("get_inbox")["code"] == "upstream_unavailable"
+    assert inbox.call("get_inbox", kinds="mention")["items"] == []
+
+
+def test_nothing_is_said_to_wait_on_a_stream_that_is_switched_off(world):
+    world.database.sql.execute("INSERT INTO stream_backlog VALUES ('did:plc:a0', '', 1, 1, 2, 2)")
+    assert not world.status["more_upstream"]

@@ -65,7 +65,8 @@ def test_an_empty_page_is_no_end_but_a_repeated_cursor_is(world):
     world.pages += [{"notifications": [], "cursor": "again"}, looping]
     world.polls.clear()
     world.run(60)
-    assert (world.accepted, len(world.polls)) == ([mention["uri"]], 2)
+    # The third is the recheck's.
+    assert (world.accepted, len(world.polls)) == ([mention["uri"]], 3)
 
 
 def test_a_sweep_stops_reading_once_it_is_past_the_checkpoint(world):
