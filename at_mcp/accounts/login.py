@@ -39,6 +39,14 @@ class Moved(CallError):
         )
 
 
+class StatusUnknown(Refused):
+    """A refusal that may mean a wrong password, or an account that is away."""
+
+    def __init__(self) -> None:
+        reason = "The host refused this account or its password, and does not say which."
+        super().__init__(Code.upstream_failed, reason)
+
+
 def check_did(did: str, expected: str | None) -> None:
     if expected not in (None, did):
         reason = f"The credentials belong to {did}, not to {expected}."
@@ -65,7 +73,7 @@ class Login:
     latest: Tokens | None
     # The account's name in the accounts file, if it is in one.
     name: str | None
-    # Whether it was last found moved, deactivated or suspended.
+    # Whether it was last found moved, deactivated or suspended, or may have been.
     was_away: bool
     # Whether its host has failed for long enough, or been contradicted, to suspect a move.
     may_have_moved: bool
@@ -222,8 +230,8 @@ class Login:
             raise Moved(found, self.name)
         if absence := found.absence:
             raise absence
-        if found is Status.unreachable and self.was_away:
-            raise Refused(Code.upstream_failed, "The account's host does not say how it stands.")
+        if found is Status.unreachable:
+            raise StatusUnknown
 
     async def _explain_refusal(self, host: Host, refusal: CallError) -> None:
         """A suspended account's app password, or a departed one's, is refused like a wrong one."""

@@ -18,7 +18,7 @@ from twisted.internet.defer import CancelledError, Deferred
 
 from at_mcp.accounts.config import Credentials
 from at_mcp.accounts.directory import host_at
-from at_mcp.accounts.login import GET_SESSION, Login, check_did
+from at_mcp.accounts.login import GET_SESSION, Login, StatusUnknown, check_did
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
 from at_mcp.accounts.whereabouts import Status, Whereabouts
 from at_mcp.errors import CallError, Code, CredentialRefused, Refused, UpstreamError
@@ -69,6 +69,7 @@ class Session:
     _unsaved: Tokens | None = field(default=None, init=False)
     _closed: bool = field(default=False, init=False)
     _away: CallError | None = field(default=None, init=False)
+    _perhaps_away: bool = field(default=False, init=False)
     _away_pause: float = field(default=0, init=False)
     _ask_again_at: float = field(default=-inf, init=False)
     _suspect_move_at: float = field(default=inf, init=False)
@@ -134,7 +135,7 @@ class Session:
     def try_again(self) -> None:
         """The operator has acted, so not even a lasting problem stands."""
         self.hasten()
-        self.problem = self._away
+        self.problem, self._perhaps_away = self._away, False
 
     async def judge(
         self, tokens: Tokens, refusal: UpstreamError, relayed: bool, deadline: Deadline
@@ -234,12 +235,13 @@ class Session:
             if self._closed:
                 raise _stopped() from None
             raise self._note(problem) from None
-        self.tokens, self.problem = tokens, None
+        self.tokens, self.problem, self._perhaps_away = tokens, None, False
         self._away, self._away_pause, self._suspect_move_at = None, 0, inf
         return tokens
 
     def _note(self, problem: CallError) -> CallError:
         """Returns the problem as callers are to hear it."""
+        self._perhaps_away |= isinstance(problem, StatusUnknown)
         if problem.code in LASTING:
             self.tokens, self._away = None, None
         elif problem.code in AWAY:
@@ -309,7 +311,7 @@ class Session:
             did=self._did,
             latest=old,
             name=self.name,
-            was_away=away is not None,
+            was_away=away is not None or self._perhaps_away,
             may_have_moved=suspect or (away is not None and away.code is Code.account_moved),
         )
 

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from attrs import frozen
 
 from at_mcp.accounts.directory import pds_of
-from at_mcp.errors import CallError, Code, Refused
+from at_mcp.errors import CallError, Code, Refused, Unreadable
 from at_mcp.network import Network
 from at_mcp.syntax import Json
 from at_mcp.waiting import Deadline
@@ -91,7 +91,8 @@ class Whereabouts:
             self.deadline.check()
             if isinstance(failure, Refused) and (status := Status.in_refusal(failure)):
                 return status
-            return Status.unreachable if failure.code.retry in ("now", "after") else Status.withheld
+            passing = isinstance(failure, Unreadable) or failure.code.retry in ("now", "after")
+            return Status.unreachable if passing else Status.withheld
 
     async def seen_from(self, service: Host) -> Host | Status:
         """

@@ -41,6 +41,8 @@ class Bucket:
     window: int | None
     remaining: int
     resets_at: float
+    # The reset as the service gave it, which tells one window from the next.
+    reset: str = ""
 
     @classmethod
     def of(cls, headers: Mapping[str, str], now: float) -> "Bucket | None":
@@ -52,11 +54,17 @@ class Bucket:
         window = (found and int(found[1])) or None
         limit = _whole(headers, "ratelimit-limit") or 0
         # The reset is given in whole seconds, rounded down.
-        return cls(limit, window, remaining, now + min(wait + 1, window or _LONGEST_WAIT_SECONDS))
+        resets_at = now + min(wait + 1, window or _LONGEST_WAIT_SECONDS)
+        return cls(limit, window, remaining, resets_at, headers["ratelimit-reset"])
 
     @property
     def policy(self) -> tuple[int, int | None]:
         return self.limit, self.window
+
+    def follows(self, other: "Bucket") -> bool:
+        """Whether it was counted later in the same window, whichever answer came first."""
+        same = (self.policy, self.reset) == (other.policy, other.reset)
+        return same and self.remaining < other.remaining
 
     def wait_for(self, points: float, now: float) -> float:
         """The seconds until it has that many."""
@@ -130,14 +138,14 @@ class HostLimits:
         known = self._address and self._address.policy
         if bucket is None or not (address_only or bucket.policy == known):
             return bucket
-        self._address = bucket
+        if not (self._address and self._address.follows(bucket)):
+            self._address = bucket
         return None
 
     def bind(self, account: str, kind: str, bucket: Bucket | None) -> None:
         """What the answer to a write showed of a bucket other than the address's."""
-        if bucket is None:
-            self._others.pop((account, kind), None)
-        else:
+        # An answer that shows none, such as a gateway's, has not refilled it.
+        if bucket is not None:
             self._others[account, kind] = bucket
 
     def check(self, account: str, kind: str, points: int) -> None:

@@ -1,0 +1,82 @@
+"""A second thing going wrong while a host limits an account or keeps it away."""
+
+import json
+
+import pytest
+
+from at_mcp.xrpc.http import Answer
+from support.clockwork import Clockwork
+from support.rate_limits import Window
+
+SUSPENDED = {"active": False, "status": "takendown"}
+
+
+def says(status, body):
+    return Answer(status, {}, json.dumps(body).encode())
+
+
+class ScriptedHost(Clockwork):
+    """`answers` stand in for its own, by method, until they are taken away."""
+
+    def __init__(self, directory, **answers):
+        self.answers, self.asked = answers, []
+        super().__init__(directory, notifications=False)
+
+    async def send(self, request):
+        method = request.url.partition("?")[0].rpartition(".")[2]
+        if "/did:" in request.url:
+            return says(404, {})
+        self.asked.append(method)
+        return self.answers.get(method) or await super().send(request)
+
+
+@pytest.fixture
+def build(tmp_path):
+    built = []
+    yield lambda **answers: built.append(ScriptedHost(tmp_path, **answers)) or built[-1]
+    for each in built:
+        each.stop()
+
+
+@pytest.mark.parametrize("mishap", [says(502, {}), Answer(200, {}, b"{")], ids=["502", "garbled"])
+@pytest.mark.parametrize(
+    ("status", "code", "logins"),
+    [(SUSPENDED, "account_suspended", 1), ({"active": True}, "account_authentication_failed", 2)],
+)
+def test_a_refused_login_is_judged_once_the_host_says_how_the_account_stands(
+    build, mishap, status, code, logins
+):
+    refusal = says(401, {"error": "AuthenticationRequired"})
+    host = build(createSession=refusal, getRepoStatus=mishap, resolveHandle=says(400, {}))
+    host.run(600)
+    assert host.identity.problem.code.name == "upstream_failed"
+    assert host.asked.count("createSession") == 1
+
+    host.answers["getRepoStatus"] = says(200, status)
+    host.run(600)
+    assert host.identity.problem.code.name == code
+    assert host.asked.count("createSession") == logins
+
+
+def test_an_answer_that_shows_no_limit_does_not_lift_a_known_one(build):
+    host = build(deleteRecord=says(502, {}), getRecord=says(400, {"error": "RecordNotFound"}))
+    now = host.clock.seconds()
+    host.answers["createRecord"] = Answer(
+        200, Window(5000, 3600).spend(now, 4998).headers(now), b""
+    )
+    host.call("delete_post", uri=host.call("post", text="last")["uri"])
+
+    assert host.call("post", text="one more")["code"] == "upstream_rate_limited"
+    assert host.asked.count("deleteRecord") == host.asked.count("createRecord") == 1
+
+
+def test_an_answer_that_was_overtaken_does_not_refill_the_addresss_limit(build):
+    host = build(createRecord=says(200, {}))
+    limits, now, window = host.identity.session.limits, host.clock.seconds(), Window(3000, 300)
+    earlier, later = window.spend(now, 2990).headers(now), window.spend(now, 10).headers(now)
+    limits.heard(later, address_only=True)
+    limits.heard(earlier, address_only=True)
+
+    assert host.call("post", text="hello")["code"] == "upstream_rate_limited"
+    host.run(300)
+    assert "uri" in host.call("post", text="hello")
