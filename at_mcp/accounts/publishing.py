@@ -9,7 +9,7 @@ whether it landed. Nothing here sends again unless the caller repeats its call.
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
-from attrs import define, field, frozen
+from attrs import define, evolve, field, frozen
 
 from at_mcp.accounts.call import Call, OutcomeUnknown
 from at_mcp.accounts.repository import Repository
@@ -80,6 +80,9 @@ async def publish(
         nullcontext() if key is None else twins.alone(call.deadline, key),
         twins.alone(call.deadline, (intent.caller, fingerprint)),
     ):
+        if round(intent.arrived_at - call.now(), 3) > 0:
+            # The clock went back as it waited, so a twin's receipt would seem to precede it.
+            intent = evolve(intent, arrived_at=call.now() - CALL_SECONDS)
         with _ledger():
             earlier = await journal.earlier(intent, call.now())
         if earlier is not None and earlier.fingerprint != fingerprint:

@@ -1,9 +1,12 @@
-"""A second thing going wrong while a host limits an account or keeps it away."""
+"""A second thing going wrong while a host is slow, limits an account or keeps it away."""
 
 import json
 
 import pytest
+from twisted.internet.defer import Deferred, ensureDeferred, maybeDeferred
 
+from at_mcp.accounts.call import Caller
+from at_mcp.tools.catalogue import all_tools
 from at_mcp.xrpc.http import Answer
 from support.clockwork import Clockwork
 from support.rate_limits import Window
@@ -27,7 +30,8 @@ class ScriptedHost(Clockwork):
         if "/did:" in request.url:
             return says(404, {})
         self.asked.append(method)
-        return self.answers.get(method) or await super().send(request)
+        answer = await maybeDeferred(self.answers.get, method)
+        return answer or await super().send(request)
 
 
 @pytest.fixture
@@ -80,3 +84,21 @@ def test_an_answer_that_was_overtaken_does_not_refill_the_addresss_limit(build):
     assert host.call("post", text="hello")["code"] == "upstream_rate_limited"
     host.run(300)
     assert "uri" in host.call("post", text="hello")
+
+
+def test_a_twin_that_waits_while_the_clock_goes_back_is_still_a_twin(build):
+    host = build(createRecord=(slow := Deferred()))
+
+    async def post():
+        with Caller("grant").answering() as caller:
+            given = all_tools()["post"], {"text": "hello"}, lambda: host.roster.named("a0"), caller
+            return (await host.toolbox.invoke(*given)).result.uri
+
+    first, second = ensureDeferred(post()), ensureDeferred(post())
+    host.clock.advance(-3600)
+    host.answers["createRecord"] = says(200, {})
+    host.answers["getRecord"] = says(400, {"error": "RecordNotFound"})
+    slow.callback(says(200, {}))
+    host.run(1)
+
+    assert first.result == second.result and host.asked.count("createRecord") == 1
