@@ -22,6 +22,8 @@ _TRIES_IN_CALM = 3
 class ToolCall:
     number: int
     tool: str
+    # Its place in the world's history.
+    began: int
     told: dict | None = field(default=None, repr=lambda told: str(told and told.get("message")))
 
     @property
@@ -61,7 +63,7 @@ class Agent:
         world, process, caller = self._world, self._world.process, Caller("grant")
         if process is None or not process.listening:
             return None
-        call = ToolCall(next(self._numbers), tool)
+        call = ToolCall(next(self._numbers), tool, len(world.history))
 
         async def serve():
             current_call.set(call)

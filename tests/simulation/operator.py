@@ -6,11 +6,11 @@ from attrs import evolve
 from msgspec import UNSET
 
 from at_mcp.accounts.config import Account, Credentials, QuotaOverride, Receiver
+from at_mcp.accounts.enrolment import try_again
 from at_mcp.errors import CallError, SetupError
+from simulation.hosting import DIRECTORY
 from simulation.process import Process
 from simulation.rules import WINDOW_SECONDS
-
-HOST = "http://127.0.0.1:9"
 
 
 class Operator:
@@ -19,7 +19,9 @@ class Operator:
     def __init__(self, world):
         self._world = world
         self._random = world.random
-        self.accounts = {name: self._account(name) for name in ("hooked", "inboxed")}
+        self.accounts = {each.id: each for each in map(self._account, world.remote.homes.values())}
+        # It goes up as each operation begins, and as it ends.
+        self.acts = 0
         self._removed = None
         # A disconnect binds only if no reconnect has begun since it did.
         self._reconnects = Counter()
@@ -33,7 +35,7 @@ class Operator:
 
     async def reload(self):
         account = self._random.choice(list(self.accounts.values()))
-        password = f"password {len(self._world.history)}"
+        password = self._world.remote.homes[account.did].make_password(account.credentials.service)
         larger = QuotaOverride(account.write_quota.limit + 1, WINDOW_SECONDS)
         self._removed = account.id if self._random.random() < 0.2 else None
         self.accounts[account.id] = self._random.choice(
@@ -42,6 +44,15 @@ class Operator:
                 evolve(account, write_quota=larger),
             ]
         )
+        await self._operate("reconcile", self.configured)
+
+    async def update(self):
+        """As the command does for an account that has moved. A new handle needs no update."""
+        for name, account in self.accounts.items():
+            home = self._world.remote.homes[account.did]
+            if home.host != account.credentials.service:
+                credentials = Credentials(home.handle, home.make_password(home.host), home.host)
+                self.accounts[name] = evolve(account, credentials=credentials)
         await self._operate("reconcile", self.configured)
 
     async def disconnect(self):
@@ -66,11 +77,14 @@ class Operator:
         self._removed = None
         for name, account in self.accounts.items():
             self.accounts[name] = evolve(account, write_quota=QuotaOverride(99, WINDOW_SECONDS))
-        await self._operate("reconcile", self.configured)
+        await self.update()
         for name in self.accounts:
             identity = await self._world.process.roster.named(name)
             while identity.disconnected and not await self.reconnect(name):
                 await self._world.sleep(60)
+            if identity.did in self._world.mistaken:
+                self.acts += 1
+                await try_again([identity])
 
     async def crash(self):
         if (process := self._world.process) is not None:
@@ -115,18 +129,21 @@ class Operator:
                 return False
             return True
 
+        self.acts += 1
         done = await process.ask(operate())
+        self.acts += 1
         self._world.note(
             "operator", operation, *(arguments if operation != "reconcile" else ()), done
         )
         return done
 
-    def _account(self, name):
-        receiver = Receiver(f"{HOST}/{name}/events", str(self._world.directory / "token"))
+    def _account(self, home):
+        name = home.did.removeprefix("did:plc:")
+        receiver = Receiver(f"{DIRECTORY}/{name}/events", str(self._world.directory / "token"))
         return Account(
             name,
-            f"did:plc:{name}",
-            Credentials(f"{name}.test", "password", f"{HOST}/{name}"),
+            home.did,
+            Credentials(home.handle, home.make_password(home.host), home.host),
             receiver if name == "hooked" else UNSET,
             QuotaOverride(self._random.choice([2, 4, 16]), WINDOW_SECONDS),
         )

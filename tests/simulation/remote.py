@@ -1,6 +1,7 @@
-"""The other end of the wire: a small model of a PDS, and a receiver of events."""
+"""The other end of the wire: a small model of PDSes, a directory and a receiver of events."""
 
 import json
+import re
 from base64 import urlsafe_b64encode
 from collections import defaultdict
 from itertools import count
@@ -11,27 +12,31 @@ from attrs import define, field, frozen
 from at_mcp.records.cids import record_cid
 from at_mcp.syntax import format_time
 from at_mcp.xrpc.http import Answer
+from simulation.hosting import DIRECTORY
 from support.notifications import Notifications
 
 STRANGER = "did:plc:stranger"
 POST = "app.bsky.feed.post"
 TOKEN_SECONDS = 240
 _CREATING = ("createRecord", "applyWrites")
+_WRITING = (*_CREATING, "deleteRecord")
+_TOKENLESS = ("createSession", "refreshSession", "getRepoStatus", "resolveHandle", "describeServer")
 
 
 def answer(status, body, **headers):
     return Answer(status, headers, json.dumps(body).encode())
 
 
-def _refusal(error):
-    return answer(400, {"error": error, "message": error})
+def _refusal(error, status=400, message=None):
+    return answer(status, {"error": error, "message": message or error})
 
 
 @frozen
 class Asked:
     """A request, read. `call` is the tool call that it was made for, if any."""
 
-    did: str
+    host: str
+    did: str | None
     method: str
     arguments: dict
     token: str
@@ -39,14 +44,21 @@ class Asked:
 
     @classmethod
     def of(cls, request, call):
-        """Each account has a PDS and a receiver at a path of its own."""
+        """Every handle, token and password has its account's name in it."""
         url = urlsplit(request.url)
-        name, *_, method = url.path.replace(".", "/").split("/")[1:]
+        method = "document" if "/did:" in url.path else re.split("[./]", url.path)[-1]
         arguments = json.loads(request.body) if request.body else dict(parse_qsl(url.query))
         if "reasons" in arguments:
             arguments["reasons"] = parse_qs(url.query)["reasons"]
         token = request.headers.get("authorization", "").removeprefix("Bearer ")
-        return cls(f"did:plc:{name}", method, arguments, token, call)
+        name = re.search("hooked|inboxed", f"{token} {request.url} {arguments}")
+        did = name and f"did:plc:{name[0]}"
+        return cls(f"{url.scheme}://{url.netloc}", did, method, arguments, token, call)
+
+    @property
+    def points(self):
+        """What it costs of the account's limit on writes."""
+        return 1 if self.method == "deleteRecord" else 3 * len(self.creates)
 
     @property
     def creates(self):
@@ -67,6 +79,8 @@ class Remote:
     _clock: object
     _changed: object
     _page_size: int
+    homes: dict
+    limits: object
     records: dict = field(factory=dict)
     notifications: dict = field(factory=lambda: defaultdict(Notifications))
     # The URIs of those that were filed in the past.
@@ -75,8 +89,12 @@ class Remote:
     received: dict = field(factory=lambda: defaultdict(list))
     # How far the AppView is behind.
     lag: float = 0
+    # When each access token expires, and the refresh tokens that are still good.
     access: dict = field(factory=dict)
     refresh: set = field(factory=set)
+    # When each account last had a login refused for being suspended.
+    turned_away: dict = field(factory=dict)
+    _issuers: dict = field(factory=dict)
     _indexed: float = 0
     _serial: count = field(factory=count)
 
@@ -90,30 +108,94 @@ class Remote:
         return [row for row in self.notifications[did].rows if row["reason"] != "follow"]
 
     def handle(self, asked):
-        needs_token = asked.method not in ("createSession", "refreshSession", "events")
-        if needs_token and self.access.get(asked.token, 0) <= self._clock.seconds():
-            return _refusal("ExpiredToken")
-        result = getattr(self, f"_{asked.method}")(asked)
+        if self.limits is None or asked.host == DIRECTORY:
+            return self.serve(asked)
+        return self.limits.apply(asked, self._clock.seconds(), self.serve)
+
+    def serve(self, asked):
+        """As `handle`, past the rate limits."""
+        result = self._objection(asked) or getattr(self, f"_{asked.method}")(asked)
         return result if isinstance(result, Answer) else answer(200, result)
+
+    def _objection(self, asked):
+        """What the reference PDS has against a request's token, or its account."""
+        if asked.host == DIRECTORY or asked.method in _TOKENLESS:
+            return None
+        home, method = self.homes[asked.did], asked.method
+        if self._foreign(asked):
+            return _refusal("InvalidToken")
+        if self.access.get(asked.token, 0) <= self._clock.seconds():
+            return _refusal("ExpiredToken")
+        if (status := home.status_at(asked.host)) == "active":
+            return None
+        if method in _WRITING:
+            return _refusal(
+                "AccountTakedown" if status == "takendown" else "AccountDeactivated", 401
+            )
+        if method in ("getRecord", "listRecords"):
+            return _refusal("InvalidRequest", message=f"Could not find repo: {asked.did}")
+        if method == "getSession" and status == "takendown":
+            return _refusal("InvalidRequest", message="Could not find user info for account")
+        if method in ("listNotifications", "getPosts") and asked.host != home.host:
+            return _refusal("BadJwtSignature", 401)
+        return None
+
+    def _foreign(self, asked):
+        groups = self.homes[asked.did].groups
+        return groups[self._issuers[asked.token]] != groups[asked.host]
+
+    def _document(self, asked):
+        home = self.homes[asked.did]
+        return home.document(home.host)
+
+    def _describeServer(self, asked):
+        return {}
+
+    def _resolveHandle(self, asked):
+        known = asked.arguments["handle"] == self.homes[asked.did].handle
+        return {"did": asked.did} if known else _refusal("InvalidRequest")
+
+    def _getRepoStatus(self, asked):
+        return self.homes[asked.did].standing_at(asked.host)
 
     def _events(self, asked):
         self.received[asked.did].append(asked.arguments["uri"])
         return {}
 
+    def _getSession(self, asked):
+        # A host's copy of the DID document stays as it was when the account left.
+        home = self.homes[asked.did]
+        identity = {"handle": home.handle, "didDoc": home.document(asked.host)}
+        return home.standing_at(asked.host) | identity
+
     def _createSession(self, asked):
-        now, serial = int(self._clock.seconds()), str(next(self._serial))
-        claims = {"iat": now, "exp": now + TOKEN_SECONDS, "jti": serial}
-        access = f"e30.{urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.e30"
-        self.access[access] = claims["exp"]
-        self.refresh.add(serial)
-        identity = {"did": asked.did, "handle": "agent.test", "didDoc": {"id": asked.did}}
-        return identity | {"accessJwt": access, "refreshJwt": serial}
+        home, given = self.homes[asked.did], asked.arguments
+        if suspended := home.status_at(asked.host) == "takendown":
+            self.turned_away[asked.did] = self._clock.seconds()
+        known = given["identifier"] in (home.did, home.handle)
+        if suspended or not known or home.passwords[given["password"]] != asked.host:
+            return _refusal("AuthenticationRequired", 401)
+        return self._issue(asked)
 
     def _refreshSession(self, asked):
+        if self._foreign(asked):
+            return _refusal("InvalidToken")
+        if self.homes[asked.did].status_at(asked.host) == "takendown":
+            return _refusal("AccountTakedown", 401)
         if asked.token not in self.refresh:
             return _refusal("ExpiredToken")
         self.refresh.remove(asked.token)
-        return self._createSession(asked)
+        return self._issue(asked)
+
+    def _issue(self, asked):
+        now, refresh = int(self._clock.seconds()), f"{asked.did}:{next(self._serial)}"
+        claims = {"iat": now, "exp": now + TOKEN_SECONDS, "jti": refresh}
+        payload = urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip("=")
+        access = f"e30.{payload}.{asked.did.removeprefix('did:plc:'):_<8}"
+        self.access[access] = claims["exp"]
+        self.refresh.add(refresh)
+        self._issuers[access] = self._issuers[refresh] = asked.host
+        return self._getSession(asked) | {"accessJwt": access, "refreshJwt": refresh}
 
     def _getPreferences(self, asked):
         return {"preferences": []}

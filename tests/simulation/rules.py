@@ -31,6 +31,9 @@ class Rules:
     def sent(self, asked):
         silent = asked.did not in self.disconnected
         self.require(silent, "a disconnected account acted", asked.did, asked.method)
+        if password := asked.arguments.get("password"):
+            chosen = self._world.remote.homes[asked.did].passwords[password]
+            self.require(asked.host == chosen, "a password went astray", asked.did, asked.host)
         creates = asked.creates
         self.require(self.deleted.isdisjoint(creates), "a deleted post was sent again", *creates)
         if slots := sum(record["$type"] in _SPENDING for record in creates.values()):

@@ -6,7 +6,7 @@ from twisted.logger import formatEvent
 from at_mcp.network import load_network
 from at_mcp.sandbox.description import network_file
 from at_mcp.settings import Settings
-from simulation.operator import HOST
+from simulation.hosting import DIRECTORY
 from simulation.wire import FAULTS
 from simulation.world import INCIDENTS, World
 
@@ -14,13 +14,14 @@ from simulation.world import INCIDENTS, World
 PREDICAMENTS = (
     *("twin", "hang-up", "no answer", "unchanged", "write_outcome_unknown", "account_disconnected"),
     *("write_quota_exhausted", "write_quota_unavailable", "call_deadline_exceeded"),
-    *("flood", "backdated"),
+    *("flood", "backdated", "limit reached", "upstream_rate_limited"),
+    *("account_moved", "account_deactivated", "account_suspended"),
 )
 
 
 @pytest.fixture
 def world_of(tmp_path):
-    services = dict.fromkeys(("pds_url", "plc_url", "appview_url"), HOST)
+    services = dict.fromkeys(("pds_url", "plc_url", "appview_url"), DIRECTORY)
     services |= dict.fromkeys(("appview_did", "labeler_did"), "did:plc:service")
     (tmp_path / "network.toml").write_text(network_file(services))
     (tmp_path / "token").write_text("token")

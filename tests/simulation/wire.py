@@ -6,6 +6,7 @@ from attrs import evolve
 from twisted.internet.defer import Deferred
 
 from at_mcp.xrpc.http import AnswerLost, NeverSent
+from simulation.manners import Manners
 from simulation.remote import Asked, answer
 
 # Twisted carries it into all the work that a tool call starts.
@@ -31,6 +32,7 @@ class Wire:
 
     def __init__(self, world):
         self._world = world
+        self._manners = Manners(world)
         self._waiting = []
         self._cut = False
 
@@ -42,17 +44,17 @@ class Wire:
     async def send(self, request):
         if self._cut:
             raise NeverSent("the process is dead")
-        if "/did:" in request.url:
-            raise NeverSent("there is no directory of DIDs")
         world, asked = self._world, Asked.of(request, current_call.get())
         world.rules.sent(asked)
+        self._manners.sent(asked)
         fault = world.wire_fault(asked)
-        world.note(fault or "request", asked.did, asked.method, *asked.creates)
+        world.note(fault or "request", asked.host, asked.did, asked.method, *asked.creates)
         reply = Deferred(lambda reply: reply.errback(AnswerLost("it was cancelled")))
         self._waiting.append(reply)
         try:
             self._carry(asked, fault, reply)
-            return await reply
+            self._manners.heard(asked, heard := await reply)
+            return heard
         finally:
             self._waiting.remove(reply)
 
@@ -86,8 +88,8 @@ class Wire:
             case "answer late":
                 arrive(soon, late)
             case "request repeated":
-                # A gateway tried twice, and passes on the second answer.
-                arrive(soon, spoil=lambda _: handle(asked))
+                # A gateway tried twice, and passes on the second answer. Limits count it once.
+                arrive(soon, spoil=lambda first: self._again(asked, first))
             case "request repeated late":
                 arrive(soon, spoil=lambda answer: self._echo(asked, answer, late))
             case "answer garbled":
@@ -98,6 +100,11 @@ class Wire:
                 arrive(soon, spoil=lambda _: answer(502, {}))
             case "429":
                 later(soon, end, answer(429, {}, **{"retry-after": str(int(late))}))
+
+    def _again(self, asked, first):
+        if first.status == 429:
+            return first
+        return evolve(self._world.remote.serve(asked), headers=first.headers)
 
     def _echo(self, asked, answer, delay):
         if answer.status == 200:

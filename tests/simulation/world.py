@@ -7,8 +7,10 @@ from attrs import evolve
 from twisted.internet.defer import ensureDeferred, gatherResults
 from twisted.internet.task import Clock, deferLater
 
+from at_mcp.accounts.runtime import CALL_SECONDS
 from at_mcp.store.schema import migrate
 from simulation.agents import Agent
+from simulation.hosting import Home, Limits
 from simulation.operator import Operator
 from simulation.process import Process
 from simulation.remote import Remote
@@ -16,9 +18,10 @@ from simulation.rules import Rules
 from simulation.wire import FAULTS
 
 STORM_SECONDS = 120
-_OPERATIONS = ("crash", "restart", "reload", "disconnect", "reconnect")
+_OPERATIONS = ("crash", "restart", "reload", "disconnect", "reconnect", "update")
 _MISHAPS = ("clock_jump", "tokens_expire", "receiver_fails", "disk_fills", "appview_lags")
-INCIDENTS = (*_OPERATIONS, *_MISHAPS)
+_CHANGES = ("rename", "move", "deactivate", "suspend")
+INCIDENTS = (*_OPERATIONS, *_MISHAPS, *_CHANGES)
 _EPOCH = 1_800_000_000
 _ACTS = 8
 _MENTIONS = 4
@@ -26,6 +29,8 @@ _FLOOD = ("like", "like", "like", "repost", "follow")
 _JUMPS = (2, 15, 100, 600, 3600)
 # So that a whole run stays within the day that a key lasts.
 _MOST_JUMPS = 4
+_MOST_ABSENCES = 3
+_LONGEST_AWAY_PAUSE = 900
 _LONGEST_RUN = 18 * 3600
 
 
@@ -48,7 +53,11 @@ class World:
         self.sql.execute("PRAGMA foreign_keys = ON")
         migrate(self.sql)
         self.rules = Rules(self)
-        self.remote = Remote(self.clock, self.rules.changed, random.choice([9, 9, 100]))
+        homes = {f"did:plc:{n}": Home(f"did:plc:{n}", f"{n}.test") for n in ("hooked", "inboxed")}
+        page_size = random.choice([9, 9, 100])
+        self.remote = Remote(self.clock, self.rules.changed, page_size, homes, self._limits())
+        # Accounts whose refused login could not be told from a wrong password.
+        self.mistaken = set()
         self.history = []
         self.stormy = False
         self.skew = 0
@@ -63,6 +72,13 @@ class World:
         self._agents = {name: Agent(self, name) for name in self.operator.accounts}
         self._tasks = []
         self.process = Process(self)
+
+    def _limits(self):
+        """The reference PDS's, or tight enough for two accounts to meet; or none."""
+        choice = self.random.choice
+        address = choice([(3000, 300), (100, 600), (100, 600)])
+        limits = Limits(address, choice([(5000, 3600), (11, 60)]), choice([(30, 300), (4, 120)]))
+        return choice([limits, limits, None])
 
     @property
     def age(self):
@@ -126,6 +142,7 @@ class World:
         self.stormy = False
         await gatherResults([reading, *self._tasks], consumeErrors=True)
         await self.operator.mend()
+        await self._await_returns()
         for agent in agents:
             await agent.settle()
         await self._drain()
@@ -172,14 +189,25 @@ class World:
             await self._agents["inboxed"].read_inbox()
             await self.sleep(self.a_while(60))
 
+    async def _await_returns(self):
+        """An account that was away is found to be back with nobody asking."""
+        limit = self.clock.seconds() + 2 * _LONGEST_AWAY_PAUSE + self._turned_back
+        for identity in await self.process.roster.all():
+            if self.remote.homes[identity.did].absences:
+                while not identity.ready and self.clock.seconds() < limit:
+                    await self.sleep(10)
+                self.rules.require(identity.ready, "an account never came back", identity.problem)
+
+    @property
+    def _turned_back(self):
+        return -sum(jump for jump in self._jumps if jump < 0)
+
     async def _drain(self):
         """A clock that went back has put off the daemon's timers by as much."""
         remote = self.remote
-        limit = (
-            self.clock.seconds()
-            + 900 * self._slowness
-            - sum(jump for jump in self._jumps if jump < 0)
-        )
+        # A tight limit leaves two accounts two pages a minute each.
+        allowed = 900 * self._slowness + (6 * remote.limits.address[1] if remote.limits else 0)
+        limit = self.clock.seconds() + allowed + self._turned_back
 
         def behind(did):
             return len(set(remote.received[did])) < len(remote.events(did))
@@ -215,3 +243,36 @@ class World:
         self.remote.lag = self.random.uniform(0, 600)
         await self.sleep(self.a_while(100))
         self.remote.lag = 0
+
+    async def rename(self):
+        home = self.remote.homes[self._someone()]
+        home.handle = f"{home.handle.partition('.')[0]}.{len(self.history)}.test"
+
+    async def move(self):
+        if home := self._someone_present():
+            home.move(keeps_tokens=self.random.random() < 0.5)
+            self.note("moved", home.did, home.host)
+
+    async def deactivate(self):
+        if home := self._someone_present():
+            await self._absence(home, "deactivated")
+
+    async def suspend(self):
+        if home := self._someone_present():
+            await self._absence(home, "takendown")
+            self.remote.refresh -= {each for each in self.remote.refresh if home.did in each}
+            # Lifted between a refused login and the question of why.
+            if self.remote.turned_away.get(home.did, 0) > self.clock.seconds() - CALL_SECONDS:
+                self.mistaken.add(home.did)
+
+    def _someone_present(self):
+        home = self.remote.homes[self._someone()]
+        return home if home.status == "active" and home.absences < _MOST_ABSENCES else None
+
+    async def _absence(self, home, status):
+        home.status = status
+        home.absences += 1
+        self.note("away", home.did, status)
+        await self.sleep(self.a_while(self.random.choice([10, 60, 300])))
+        home.status = "active"
+        self.note("back", home.did)
