@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from heapq import nsmallest
 from typing import Any
 
 from attrs import evolve
@@ -25,6 +26,7 @@ from at_mcp.xrpc.tls import Trust
 # What a PDS gives for an account whose handle it cannot confirm.
 _NO_HANDLE = "handle.invalid"
 _LOOKUP_SECONDS = 5
+_CONFIRMED_AT_ONCE, _CONFIRM_SECONDS = 20, 2
 
 
 def named_in(settings: Settings) -> dict[str, Credentials]:
@@ -134,3 +136,19 @@ async def try_again(identities: Iterable[IdentityService]) -> None:
             await identity.tokens(paced=True)
 
     await gather(log_in(each) for each in identities if each.running and not each.ready)
+
+
+async def confirm_some(identities: Iterable[IdentityService], caller: Caller) -> None:
+    """Ask whether a few ready accounts are still active: those asked about longest ago."""
+
+    async def confirm(identity: IdentityService) -> None:
+        deadline = Deadline.after(identity.runtime.clock, _CONFIRM_SECONDS)
+        with suppress(CallError):
+            await identity.run(
+                caller, lambda _: identity.session.confirm_presence(deadline), deadline
+            )
+
+    ready = (each for each in identities if each.ready)
+    await gather(
+        map(confirm, nsmallest(_CONFIRMED_AT_ONCE, ready, lambda each: each.session.confirmed_at))
+    )

@@ -75,6 +75,7 @@ class Login:
     name: str | None
     # Whether it was last found moved, deactivated or suspended, or may have been.
     was_away: bool
+    was_moved: bool
     # Whether its host has failed for long enough, or been contradicted, to suspect a move.
     may_have_moved: bool
     logged_in: bool = field(default=False, init=False)
@@ -158,7 +159,7 @@ class Login:
 
         `left` is whether `host` itself has said that the account is not active there.
         """
-        if (new := await self._whereabouts.other_than(host)) is None:
+        if (new := await self._whereabouts.other_than(host, surely=self.was_moved)) is None:
             return None
         try:
             answer = await self._refresh_at(new, old)

@@ -111,6 +111,9 @@ class _Attempt:
     _seen: dict[str, Record] = field(factory=dict, init=False)
 
     async def first(self) -> Published:
+        if len(self._posts) > 1:
+            # Learning that the account is away must not cost a whole thread's quota.
+            await self._call.identity.session.confirm_presence(self._call.deadline)
         async with self._call.turn(READ_BACK_SECONDS + _SEND_SECONDS):
             try:
                 await self._send()

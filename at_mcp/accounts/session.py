@@ -35,8 +35,8 @@ _SHORTEST_AWAY_PAUSE = 30
 _LONGEST_AWAY_PAUSE = 900
 # How long a host must fail before a move is suspected, and how often that is looked into.
 _SUSPICION_SECONDS = 300
-# The `renew_at` of tokens that something was found wrong with.
-_IN_DOUBT = 0
+# The `renew_at` of tokens that something was found wrong with, and of those a move left behind.
+_IN_DOUBT, _LEFT_BEHIND = 0, -1
 
 
 def _stopped() -> CallError:
@@ -59,6 +59,7 @@ class Session:
     tokens: Tokens | None = field(default=None, init=False)
     problem: CallError | None = field(default=None, init=False)
     logins: int = field(default=0, init=False)
+    confirmed_at: float = field(default=-inf, init=False)
     _handle: str | None = field(default=None, init=False)
     _pds: str | None = field(default=None, init=False)
     _paced: bool = field(default=False, init=False)
@@ -127,6 +128,18 @@ class Session:
         issued = self._issued
         tokens = await self.current()
         return tokens if self._issued > issued else await self.renewed(tokens)
+
+    async def confirm_presence(self, deadline: Deadline) -> None:
+        """Raises if the PDS says that the account is away, which most reads would not show."""
+        if (tokens := self.fresh) is None:
+            return
+        self.confirmed_at = self._now()
+        try:
+            verdict = await self._verdict(self.host(tokens.pds), tokens, deadline)
+        except UpstreamError:
+            return
+        if verdict is not None:
+            await deadline.bound(self._distrust(tokens))
 
     def hasten(self) -> None:
         """If the account is away, let the next call ask its host without waiting."""
@@ -279,7 +292,9 @@ class Session:
                 ended = problem.code in (*AWAY, *LASTING)
                 if login.latest is not None and (ended or login.latest is not old):
                     self.tokens = None
-                    await self._save(saved, evolve(login.latest, renew_at=_IN_DOUBT))
+                    moved = problem.code is Code.account_moved or (login.was_moved and not ended)
+                    renew_at = _LEFT_BEHIND if moved else _IN_DOUBT
+                    await self._save(saved, evolve(login.latest, renew_at=renew_at))
                 raise
             finally:
                 self.logins += login.logged_in
@@ -301,6 +316,8 @@ class Session:
 
     def _login(self, old: Tokens | None) -> Login:
         now, away = self._now(), self._away
+        moved = away is not None and away.code is Code.account_moved
+        moved = moved or (old is not None and old.renew_at == _LEFT_BEHIND)
         if suspect := now >= self._suspect_move_at:
             self._suspect_move_at = now + _SUSPICION_SECONDS
         self._deadline = Deadline.after(self._runtime.clock, CALL_SECONDS)
@@ -312,7 +329,8 @@ class Session:
             latest=old,
             name=self.name,
             was_away=away is not None or self._perhaps_away,
-            may_have_moved=suspect or (away is not None and away.code is Code.account_moved),
+            was_moved=moved,
+            may_have_moved=suspect or moved,
         )
 
     async def _save(self, saved: Sessions, tokens: Tokens) -> Tokens:

@@ -66,20 +66,22 @@ _NAMED = {
 
 @frozen
 class Whereabouts:
-    """Look-ups about one DID. They fail only when the deadline has passed."""
+    """Look-ups about one DID. As a rule they fail only when the deadline has passed."""
 
     xrpc: Xrpc
     network: Network
     did: str
     deadline: Deadline
 
-    async def other_than(self, host: Host) -> Host | None:
-        """The PDS in the DID document, if that can be read and names another."""
+    async def other_than(self, host: Host, surely: bool = False) -> Host | None:
+        """The PDS in the DID document, if it is another. An outage is a no, unless `surely`."""
         try:
             lookup = pds_of(self.xrpc, self.network, self.did)
             named = await self.deadline.within(_LOOKUP_SECONDS, lookup)
         except CallError:
             self.deadline.check()
+            if surely:
+                raise
             return None
         return None if named.url == host.url else named
 

@@ -55,7 +55,7 @@ def _standing(answer: Json) -> str:
 @command()
 def status(options: Namespace) -> Report:
     """Show how each account stands. Fails if the daemon is not running."""
-    answer, live = _ask(options, "status")
+    answer, live = _ask(options, "confirmed_status")
     if not live:
         return Report(answer, _standing(answer), NO_DAEMON, "service_unavailable")
     problem = answer["configuration_problem"]

@@ -14,7 +14,7 @@ from twisted.internet.threads import deferToThread
 
 from at_mcp.accounts.call import Caller
 from at_mcp.accounts.config import Account, Credentials, editing_accounts, load_accounts
-from at_mcp.accounts.enrolment import enrol, examine, named_in, try_again
+from at_mcp.accounts.enrolment import confirm_some, enrol, examine, named_in, try_again
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import Runtime
@@ -113,6 +113,11 @@ class Operations:
                     saved.update({account.id: account for account in accounts})
 
         await deferToThread(save)
+
+    @_offered
+    async def confirmed_status(self) -> Json:
+        await confirm_some(await self.roster.all(), self.new_caller())
+        return await self.status()
 
     @_offered
     async def status(self) -> Json:

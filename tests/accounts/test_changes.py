@@ -348,3 +348,31 @@ async def test_update_stays_with_a_service_that_hosts_the_account(rig, new_addre
 
     [saved] = load_accounts(rig.settings.accounts_file)
     assert saved.credentials.service == rig.proxy.url and logins(new_address) == 0
+
+
+async def test_an_outage_of_the_directory_does_not_undo_a_move(rig, second):
+    agent = await rig.agent(notifications=0)
+    agent.person.hand_over(agent.person.copy_to_second_pds())
+    await agent.refused("account_moved", "get_timeline")
+
+    rig.plc.on("", drop_request, times=None)
+    rig.clock.skip(60)
+
+    await agent.refused("account_moved", "post", text="into the void")
+    await rig.restart()
+    assert (await (await rig.client()).attempt("post", text="into the void")).is_error
+    assert not rig.proxy.seen("createRecord")
+
+
+@pytest.mark.parametrize("code", ABSENCES)
+async def test_a_thread_does_not_spend_its_slots_to_find_the_account_away(rig, agent, code):
+    ABSENCES[code][0](agent.person)
+    await agent.refused(code, "post_thread", posts=[{"text": text} for text in "abcd"])
+    assert (await agent.call("identity_status"))["write_quota"]["used"] == 0
+
+
+@pytest.mark.parametrize("code", ABSENCES)
+async def test_status_shows_an_absence_that_no_call_has_met(rig, agent, code):
+    ABSENCES[code][0](agent.person)
+    [row] = (await at_mcp(rig, "status", "--json")).json["accounts"]
+    assert (row["ready"], row["problem"]["code"]) == (False, code)
