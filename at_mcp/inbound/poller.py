@@ -81,7 +81,7 @@ class Poller(Service):
         self._swept_at: dict[Queue, float] = {}
         # The queues that had a backlog when they were last looked at.
         self._behind: set[Queue] = set()
-        self._permits: set[Deferred[None]] = set()
+        self._permits: list[Deferred[None]] = []
         # When a scheduled sweep that has yet to make a request was due, and the last one's delay.
         self._due_at: float | None = None
         self._delay = 0.0
@@ -241,13 +241,14 @@ class Poller(Service):
         # With no session to be had, there will be no request.
         while self.running and not self._identity.session.refuses:
             due_at = self._due_at
-            self._permits.add(permit := self._identity.session.limits.permit(urgent=due_at is None))
+            permit = self._identity.session.limits.permit(urgent=due_at is None)
+            self._permits.append(permit)
             try:
                 await permit
             except CancelledError:
                 continue
             finally:
-                self._permits.discard(permit)
+                self._permits.remove(permit)
             if due_at is not None:
                 self._due_at, self._delay = None, self._clock.seconds() - due_at
             return

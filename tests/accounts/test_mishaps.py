@@ -102,3 +102,28 @@ def test_a_twin_that_waits_while_the_clock_goes_back_is_still_a_twin(build):
     host.run(1)
 
     assert first.result == second.result and host.asked.count("createRecord") == 1
+
+
+def test_a_doubt_lasts_while_its_caller_repeats_through_an_absence(build):
+    host = build(createRecord=says(502, {}), getRecord=says(502, {}))
+    uri = host.call("post", text="hello")["uri"]
+    away = says(200, {"active": False})
+    host.answers |= {
+        "getRecord": says(400, {"message": "Could not find repo: did:plc:a0"}),
+        "getSession": away,
+        "refreshSession": says(401, {"error": "AccountTakedown"}),
+    }
+    for _ in range(6):
+        told = host.call("post", text="hello")
+        assert (told["outcome"], told["uri"]) == ("unknown", uri)
+        host.run(600)
+
+    host.answers = {
+        "refreshSession": says(400, {"error": "ExpiredToken"}),
+        "getRepoStatus": says(200, {"active": True}),
+        "getRecord": says(200, {"uri": uri, "cid": "bafy", "value": {"text": "hello"}}),
+        "createRecord": says(200, {}),
+    }
+    host.run(600)
+    assert host.call("post", text="hello")["uri"] == uri
+    assert host.asked.count("createRecord") == 1

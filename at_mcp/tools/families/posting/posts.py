@@ -96,7 +96,7 @@ class ThreadReceipt(Receipt):
     posts: list[PostReceipt]
 
 
-@Tool.write(core=True, publishes=True, prepares=True, repeats=True)
+@Tool.write(core=True, publishes=True, prepares=True, repeats=True, offline=True)
 async def post(call: Call, arguments: PostArguments) -> PostReceipt:
     """Publish a post. @handles, https:// links and #tags in its text become live."""
     parts: dict[str, Part] = {"": arguments}
@@ -104,7 +104,7 @@ async def post(call: Call, arguments: PostArguments) -> PostReceipt:
     return receipt
 
 
-@Tool.write(core=True, publishes=True, prepares=True, repeats=True)
+@Tool.write(core=True, publishes=True, prepares=True, repeats=True, offline=True)
 async def reply(call: Call, arguments: ReplyArguments) -> PostReceipt:
     """Answer a post, in its thread."""
     parts: dict[str, Part] = {"": arguments}
@@ -112,7 +112,7 @@ async def reply(call: Call, arguments: ReplyArguments) -> PostReceipt:
     return receipt
 
 
-@Tool.write(core=True, publishes=True, prepares=True, repeats=True)
+@Tool.write(core=True, publishes=True, prepares=True, repeats=True, offline=True)
 async def post_thread(call: Call, arguments: ThreadArguments) -> ThreadReceipt:
     """Publish several posts as one thread, all or none."""
     if (count := len(arguments.posts)) > (limit := call.identity.allowance.limit):
