@@ -2,6 +2,7 @@
 
 import gc
 import resource
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -10,6 +11,8 @@ from contextlib import contextmanager, suppress
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 # A call that waits holds two, and macOS starts a process with 256. It allows this many.
 _OPEN_FILES = 10_240
+# After each system call the reactor waits this long for a thread that is reading a picture.
+_THREAD_SWITCH_SECONDS = 0.001
 
 
 @contextmanager
@@ -20,6 +23,7 @@ def loading() -> Iterator[None]:
     That saves a fifth of the time to start, and later a long pause at each full collection.
     """
     _allow_open_files()
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     gc.disable()
     try:
         yield
