@@ -24,7 +24,8 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 docs: .venv/installed
-	$(BIN)/python -m at_mcp.tools.manual > docs/tools.md
+	$(BIN)/python -c 'from at_mcp.service import CATALOGUE; from at_mcp.toolkit.manual import page; \
+	  print(page(CATALOGUE), end="")' > docs/tools.md
 
 snapshots: .venv/installed
 	PYTHONPATH=tests $(BIN)/python -m released

@@ -12,25 +12,24 @@ from twisted.logger import Logger
 
 from at_mcp.accounts.config import load_accounts
 from at_mcp.accounts.grants import GrantFile
+from at_mcp.admin.metrics import Metrics
+from at_mcp.admin.operations import Operations
+from at_mcp.admin.socket import OperatorSocket
+from at_mcp.admin.status_page import ControlEndpoint
 from at_mcp.endpoint.addresses import INTERFACE, mcp_url, operator_socket
-from at_mcp.endpoint.control import ControlEndpoint
+from at_mcp.endpoint.admission import AdmissionSite
 from at_mcp.endpoint.dispatch import Dispatcher
-from at_mcp.endpoint.gate import GatedSite
 from at_mcp.endpoint.http import McpEndpoint
-from at_mcp.endpoint.metrics import Metrics
-from at_mcp.endpoint.operations import Operations
-from at_mcp.endpoint.operator import OperatorSocket
 from at_mcp.errors import CallError, SetupError
-from at_mcp.service import Installation, assemble
+from at_mcp.service import CATALOGUE, Installation, assemble
 from at_mcp.settings import Settings
-from at_mcp.tools.catalogue import tool_set
 
 _BACKLOG = 1024
 
 
 def daemon(reactor: Any, settings: Settings, clock: IReactorTime | None = None) -> Installation:
     """Raises `SetupError` now, before twistd forks, for all that would stop it from starting."""
-    grants = GrantFile(settings.grants_file, tool_set)
+    grants = GrantFile(settings.grants_file, CATALOGUE.tool_set)
     grants.load()
     accounts = load_accounts(settings.accounts_file)
     installation = assemble(
@@ -49,12 +48,12 @@ def daemon(reactor: Any, settings: Settings, clock: IReactorTime | None = None) 
         toolbox.observers.append(metrics.observe)
         control = ControlEndpoint(operations, metrics).site()
         _listen(reactor, installation, "AT_MCP_CONTROL_PORT", settings.control_port, control)
-    installation.add(_Steward(reactor, operations))
+    installation.add(_Reloader(reactor, operations))
     return installation
 
 
 def _listen(
-    reactor: Any, installation: Installation, variable: str, port: int, site: GatedSite
+    reactor: Any, installation: Installation, variable: str, port: int, site: AdmissionSite
 ) -> None:
     try:
         socket.create_server((INTERFACE, port)).close()
@@ -65,7 +64,7 @@ def _listen(
     installation.tree.when_stopped.append(site.hang_up)
 
 
-class _Steward(Service):
+class _Reloader(Service):
     """Announces the daemon, seeds a missing accounts file, and reloads on SIGHUP."""
 
     _log = Logger()

@@ -10,18 +10,17 @@ from typing import Any
 from attrs import field, frozen
 from twisted.internet.interfaces import IReactorTime
 
-from at_mcp import syntax
 from at_mcp.accounts.call import Caller
 from at_mcp.accounts.config import Credentials
-from at_mcp.accounts.standalone import StandaloneAccount
+from at_mcp.accounts.enrolment import StandaloneAccount
+from at_mcp.accounts.grants import Grant
 from at_mcp.errors import CallError, Code, SetupError, invalid
-from at_mcp.network import load_network
-from at_mcp.quoting import excerpt
-from at_mcp.service import Tree, assemble
+from at_mcp.protocol import syntax
+from at_mcp.protocol.network import load_network
+from at_mcp.service import CATALOGUE, Tree, assemble
 from at_mcp.settings import Settings
-from at_mcp.tools.catalogue import all_tools
-from at_mcp.tools.invocation import Toolbox
-from at_mcp.tools.results import mcp_result
+from at_mcp.toolkit.invocation import Toolbox, mcp_result
+from at_mcp.util.escaping import excerpt
 
 __all__ = ["Account", "Accounts", "CallError", "Code", "Result", "SetupError"]
 
@@ -46,11 +45,11 @@ class Account:
 
     async def call(self, tool: str, /, **arguments: object) -> Result:
         """Call any tool. Raises `CallError`. Cancelling this never cancels a started write."""
-        if tool not in all_tools():
+        if tool not in CATALOGUE.tools:
             raise invalid("tool", f"must be a tool's name, not {excerpt(tool)}")
-        with Caller("embedded").answering() as caller:
+        with Caller(Grant.trusted("embedded")).answering() as caller:
             identity = self._account.identity
-            outcome = await self._toolbox.invoke(all_tools()[tool], arguments, identity, caller)
+            outcome = await self._toolbox.invoke(CATALOGUE.tools[tool], arguments, identity, caller)
             if outcome.error is not None:
                 raise outcome.error
             result = mcp_result(outcome, "json")

@@ -13,17 +13,20 @@ from twisted.logger import Logger
 from at_mcp.accounts.config import Account
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import Runtime
-from at_mcp.endpoint.operations import Operations
+from at_mcp.admin.operations import Operations
 from at_mcp.errors import SetupError
 from at_mcp.inbound.hub import Inbound
 from at_mcp.settings import Settings
 from at_mcp.store.database import Store
 from at_mcp.store.locks import AccountLocks
-from at_mcp.tools.audit import Audit
-from at_mcp.tools.catalogue import tool_set
-from at_mcp.tools.invocation import Toolbox
+from at_mcp.toolkit.audit import Audit
+from at_mcp.toolkit.catalogue import Catalogue
+from at_mcp.toolkit.invocation import Toolbox
+from at_mcp.tools import FAMILIES
+from at_mcp.xrpc.endpoints import Trust
 from at_mcp.xrpc.http import PooledHttp
-from at_mcp.xrpc.tls import Trust
+
+CATALOGUE = Catalogue(FAMILIES)
 
 
 class Tree(MultiService):
@@ -82,7 +85,7 @@ def assemble(
     With `own_state`, it shares only the account locks with the rest of the state directory.
     """
     try:
-        tool_set(settings.tools)
+        CATALOGUE.tool_set(settings.tools)
     except ValueError as error:
         raise SetupError(f"AT_MCP_TOOLS: {error}.") from None
     store = Store(reactor, own_state or settings.state_dir, settings.network.name, program)
@@ -92,7 +95,7 @@ def assemble(
     runtime = Runtime(settings, clock or reactor, http, store, locks)
     inbound = Inbound(reactor, runtime, trust, background)
     roster = Roster(runtime, accounts, inbound.children)
-    toolbox = Toolbox(runtime, [Audit(runtime)])
+    toolbox = Toolbox(runtime, CATALOGUE, [Audit(runtime)])
     operations = Operations(roster, inbound, toolbox, live=background)
     installation = Installation(Tree(), store, roster, inbound, toolbox, operations)
     installation.tree.setName("at-mcp")

@@ -11,10 +11,10 @@ import platformdirs
 from attrs import Factory, field, fields, frozen
 from dotenv.parser import parse_stream
 
-from at_mcp import syntax
 from at_mcp.errors import SetupError
-from at_mcp.network import Network, load_network, stream_url
-from at_mcp.quoting import excerpt
+from at_mcp.protocol import syntax
+from at_mcp.protocol.network import Network, load_network, stream_url
+from at_mcp.util.escaping import excerpt
 
 PREFIX = "AT_MCP_"
 Format = Literal["json", "text"]

@@ -1,42 +1,50 @@
-"""One call's use of an account. Whatever it waits for, it waits within one deadline."""
+"""A call, which reads as an account. Whatever it waits for, it waits within one deadline."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from math import inf
+from typing import Any, Protocol, Self, TypeVar
 
 from attrs import define, evolve, field
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, DeferredLock
 
-from at_mcp import syntax
+from at_mcp.accounts.config import Account
 from at_mcp.accounts.directory import RESOLVE_HANDLE, resolved_did, unresolved
+from at_mcp.accounts.grants import Grant
 from at_mcp.accounts.runtime import Runtime
-from at_mcp.errors import CallError, Code, CredentialRefused, Indeterminate, Refused, Unreadable
-from at_mcp.network import Network
+from at_mcp.accounts.session import Session
+from at_mcp.errors import CallError, Code, CredentialRefused, Refused, Unreadable
+from at_mcp.protocol import syntax
+from at_mcp.protocol.methods import Method, Route
+from at_mcp.protocol.network import Network
+from at_mcp.protocol.syntax import AtUri, Json, KeyMaker
+from at_mcp.social.labelers import MAX_LABELERS, subscriptions
+from at_mcp.social.preferences import PreferenceList
+from at_mcp.store.quota import Quota
 from at_mcp.store.sessions import Tokens
-from at_mcp.syntax import AtUri, Json
-from at_mcp.waiting import Deadline, OutOfTime
-from at_mcp.xrpc.client import Blob, Host
+from at_mcp.util.deferreds import Deadline, KeyedLock, SingleFlight
+from at_mcp.xrpc.client import Host
 
-if TYPE_CHECKING:
-    from at_mcp.accounts.identity import IdentityService
-
+T = TypeVar("T")
 MAX_PAGES = 1000
-_UPLOAD = "com.atproto.repo.uploadBlob"
-_PREFERENCE_METHODS = ("actor.getPreferences", "actor.putPreferences")
-# A PDS answers these itself, but for `getRecord`, which it may pass on to the AppView.
-_PDS_METHODS = ("com.atproto.repo.", "com.atproto.server.", "com.atproto.sync.")
+_LABELERS_MAX_AGE = 300
+# Polling reads them again only after both, so that it adds little to a sweep at any interval.
+_LABELERS_MAX_AGE_IN_BACKGROUND, _LABELERS_USES_IN_BACKGROUND = 3600, 85
+_LABELERS_WAIT_SECONDS = 3
+_GET_PREFERENCES = Method.preferences("actor.getPreferences")
+_GET_SERVICE_AUTH = Method.pds("com.atproto.server.getServiceAuth")
 
 
 @define(eq=False)
 class Caller:
     """
-    Who asked for one call: a grant's id, or a word such as `operator`.
+    Who asked for one call, and under which grant.
 
     `gone` is set once they stop listening. `answered` is the front's word on whether they got the
     call's result: True once it has left this process for them, False if it never will.
     """
 
-    name: str
+    grant: Grant
     gone: bool = False
     # Nobody waits for it, as with a poll.
     background: bool = False
@@ -63,24 +71,57 @@ class Caller:
             self.settle(False)
 
 
-class OutcomeUnknown(CallError):
-    def __init__(self, cause: CallError, *, advice: str = "", **details: Any) -> None:
-        super().__init__(
-            Code.write_outcome_unknown,
-            f"The write was sent, and may have happened. {cause.reason}",
-            advice=advice,
-            outcome="unknown",
-            http_status=cause.details.get("http_status"),
-            **details,
-        )
-        self.cause = cause
+@define
+class PreferenceCache:
+    """An account's preferences as they were last read. Every read and every post needs them."""
+
+    entries: list[Json] = field(factory=list)
+    read_at: float = -inf
+    edits: int = 0
+    background_uses_left: int = 0
+    reading: SingleFlight[PreferenceList] = field(factory=SingleFlight)
+
+    def invalidate(self) -> None:
+        self.edits += 1
+        self.read_at = -inf
+        # A reading in flight may have been answered before the write.
+        self.reading = SingleFlight()
+
+
+class Identity(Protocol):
+    """What a call may use of the `IdentityService` that runs it."""
+
+    account: Account
+    did: str
+    runtime: Runtime
+    session: Session
+    preference_cache: PreferenceCache
+    write_lock: DeferredLock
+    publishing_locks: KeyedLock
+    keys: KeyMaker
+
+    @property
+    def namedServices(self) -> Mapping[str, Any]: ...
+
+    @property
+    def quota(self) -> Quota: ...
+
+    @property
+    def ready(self) -> bool: ...
+
+    @property
+    def problem(self) -> CallError | None: ...
+
+    async def tokens(self) -> Tokens: ...
+
+    def run(self, caller: Caller, work: Callable[["Call"], Awaitable[T]]) -> Deferred[T]: ...
 
 
 @define(eq=False)
 class Call:
-    """Methods are named without the network's namespace, as in `feed.getTimeline`."""
+    """One caller's use of an account, within one deadline. It can read; a `WriteCall` can write."""
 
-    identity: "IdentityService"
+    identity: Identity
     caller: Caller
     deadline: Deadline
     # Once set, stopping the account lets this call finish.
@@ -88,7 +129,6 @@ class Call:
     # Once set, no failure of this call may say that nothing changed.
     changed: bool = field(default=False, init=False)
     on_answer: list[Callable[[], Awaitable[object]]] = field(factory=list, init=False)
-    _in_turn: bool = field(default=False, init=False)
 
     @property
     def did(self) -> str:
@@ -115,28 +155,24 @@ class Call:
             return tokens
         return await self.deadline.bound(self.identity.tokens())
 
-    async def query(self, method: str, /, **parameters: object) -> Json:
+    async def query(self, method: Method, /, **parameters: object) -> Json:
         """Read. A parameter that is None is left out, and a list is repeated."""
-        nsid, xrpc, host = self._served(method), self.runtime.xrpc, self.identity.session.host
-        headers = {}
-        if for_appview := nsid != method and method not in _PREFERENCE_METHODS:
-            headers["atproto-accept-labelers"] = await self.identity.preferences.labelers(self)
-        if for_appview and self.runtime.settings.appview_reads == "direct":
-            return await self._query_appview(nsid, parameters, headers)
-        return await self._authorized(
-            lambda tokens: self.deadline.bound(
-                xrpc.query(
-                    host(tokens.pds),
-                    nsid,
-                    parameters,
-                    tokens.access,
-                    headers | self._route(method, tokens),
-                )
-            ),
-            _may_be_relayed(nsid),
-        )
+        self._check_served(method)
+        nsid, headers = method.nsid(self.network), {}
+        if method.route is Route.appview:
+            headers["atproto-accept-labelers"] = await self._labelers()
+            if self.runtime.settings.appview_reads == "direct":
+                return await self._query_appview(nsid, parameters, headers)
 
-    async def pages(self, method: str, /, **parameters: object) -> AsyncIterator[Json]:
+        def attempt(tokens: Tokens) -> Awaitable[Json]:
+            host = self.identity.session.host(tokens.pds)
+            routed = headers | method.headers(self.network, tokens.pds)
+            asking = self.runtime.xrpc.query(host, nsid, parameters, tokens.access, routed)
+            return self.deadline.bound(asking)
+
+        return await self._authorized(method, attempt)
+
+    async def pages(self, method: Method, /, **parameters: object) -> AsyncIterator[Json]:
         """Each page of a read, until its cursor is missing or repeats. An empty one is no end."""
         seen = {parameters.get("cursor")}
         for _ in range(MAX_PAGES):
@@ -158,7 +194,7 @@ class Call:
         xrpc, appview = self.runtime.xrpc, Host(self.network.appview_url)
         return await resolved_did(
             actor,
-            lambda: self.query(RESOLVE_HANDLE, handle=actor),
+            lambda: self.query(Method.pds(RESOLVE_HANDLE, may_relay=True), handle=actor),
             lambda: self.deadline.bound(xrpc.query(appview, RESOLVE_HANDLE, {"handle": actor})),
         )
 
@@ -166,77 +202,51 @@ class Call:
         """`uri` with a DID for its authority, the only form that an AppView matches."""
         return str(evolve(uri, authority=await self.resolve(uri.authority)))
 
-    async def upload(self, blob: Blob) -> Json:
-        """A blob's reference. No one sees a blob until a record names it, so it needs no turn."""
+    async def preferences(self) -> PreferenceList:
+        """As the service holds them now. Do not change what comes back."""
+        cache = self.identity.preference_cache
+        edits, asked_at = cache.edits, self.now()
+        entries = (await self.query(_GET_PREFERENCES)).get("preferences")
+        if not isinstance(entries, list) or not all(isinstance(each, dict) for each in entries):
+            raise Unreadable("The account's preferences could not be read.")
+        if edits == cache.edits:
+            cache.entries, cache.read_at = entries, asked_at
+            cache.background_uses_left = _LABELERS_USES_IN_BACKGROUND
+        return PreferenceList(self.network, entries)
 
-        def attempt(tokens: Tokens) -> Awaitable[Json]:
-            self._check_room(_UPLOAD, blob, tokens)
-            return self._post(_UPLOAD, blob, tokens, {})
+    async def recent_preferences(self, max_age: float, patience: float = inf) -> PreferenceList:
+        """As they were at most `max_age` seconds ago, our own edits included."""
+        identity, cache = self.identity, self.identity.preference_cache
+        if 0 <= self.now() - cache.read_at < max_age:
+            return PreferenceList(self.network, cache.entries)
+        if self.caller.background:
+            identity.session.limits.charge()
+        # In a call of its own, since others may share it and outlast this one.
+        reading = cache.reading.join(
+            lambda: identity.run(Caller(self.caller.grant), Call.preferences)
+        )
+        return await self.deadline.within(patience, reading)
 
-        answer = await self._authorized(attempt, relayed=False)
-        if not isinstance(reference := answer.get("blob"), dict):
-            raise Unreadable
-        return reference
-
-    @asynccontextmanager
-    async def turn(self, spare: float = 0) -> AsyncIterator[None]:
-        """Be the account's only writer, after those who asked first."""
-        if self._in_turn:
-            yield
-            return
-        async with self.deadline.holding(self.identity.write_lock, spare):
-            self._in_turn = True
-            try:
-                yield
-            finally:
-                self._in_turn = False
-
-    async def procedure(
-        self,
-        method: str,
-        body: Json,
-        *,
-        service: str | None = None,
-        before_each_attempt: Callable[[], Awaitable[object]] | None = None,
-        spare: float = 0,
-    ) -> Json:
-        """
-        Write, in turn. It is sent again only after our own PDS has refused its token.
-
-        `service` is a `DID#id` for the PDS to pass it on to, instead of the AppView.
-        """
-        nsid = self._served(method)
-
-        async def attempt(tokens: Tokens) -> Json:
-            self.deadline.check(spare)
-            self._check_room(nsid, body, tokens)
-            self.writing = True
-            if before_each_attempt is not None:
-                await before_each_attempt()
-            headers = {"atproto-proxy": service} if service else self._route(method, tokens)
-            try:
-                answer = await self._post(nsid, body, tokens, headers, spare)
-            except (Indeterminate, Unreadable, OutOfTime) as doubt:
-                raise OutcomeUnknown(doubt) from None
-            self.changed = True
-            return answer
-
-        async with self.turn():
-            return await self._authorized(attempt, bool(service) or _may_be_relayed(nsid))
-
-    def _check_room(self, nsid: str, body: Json | Blob, tokens: Tokens) -> None:
-        self.runtime.xrpc.check_room(self.identity.session.host(tokens.pds), self.did, nsid, body)
-
-    async def _post(
-        self, nsid: str, body: Json | Blob, tokens: Tokens, headers: Json, spare: float = 0
-    ) -> Json:
-        host = self.identity.session.host(tokens.pds)
-        sending = self.runtime.xrpc.procedure(host, nsid, body, tokens.access, headers, self.did)
-        return await self.deadline.bound(sending, spare)
+    async def _labelers(self) -> str:
+        """The `atproto-accept-labelers` header. A read goes on if they cannot be learnt."""
+        await self.ready()
+        cache, max_age = self.identity.preference_cache, float(_LABELERS_MAX_AGE)
+        if self.caller.background:
+            max_age = inf if cache.background_uses_left > 0 else _LABELERS_MAX_AGE_IN_BACKGROUND
+            cache.background_uses_left -= 1
+        try:
+            saved = await self.recent_preferences(max_age, _LABELERS_WAIT_SECONDS)
+        except CallError:
+            saved = PreferenceList(self.network, cache.entries)
+        own = self.network.labeler_did
+        others = [did for did in subscriptions(saved) if did != own]
+        return ",".join([f"{own};redact", *others[:MAX_LABELERS]])
 
     async def _authorized(
-        self, attempt: Callable[[Tokens], Awaitable[Json]], relayed: bool
+        self, method: Method, attempt: Callable[[Tokens], Awaitable[Json]]
     ) -> Json:
+        """Make `attempt`, and once more only if our own PDS has refused its token."""
+        relayed = method.may_be_relayed
         session, tokens = self.identity.session, await self.ready()
         try:
             return await attempt(tokens)
@@ -251,9 +261,7 @@ class Call:
 
     async def _query_appview(self, nsid: str, parameters: Json, headers: dict[str, str]) -> Json:
         # Given no `exp`, the PDS allows a minute by its own clock, which ours need not match.
-        answer = await self.query(
-            "com.atproto.server.getServiceAuth", aud=self.network.appview_did, lxm=nsid
-        )
+        answer = await self.query(_GET_SERVICE_AUTH, aud=self.network.appview_did, lxm=nsid)
         if not isinstance(token := answer.get("token"), str):
             raise Unreadable
         appview = Host(self.network.appview_url)
@@ -270,27 +278,13 @@ class Call:
                 **refusal.details,
             ) from None
 
-    def _served(self, method: str) -> str:
-        nsid = self.network.nsid(method)
-        if not self.network.serves(method):
-            raise not_served(self.network, method)
-        return nsid
-
-    def _route(self, method: str, tokens: Tokens) -> dict[str, str]:
-        network = self.network
-        kept_by_pds = method in _PREFERENCE_METHODS and not (
-            network.appview_keeps_preferences and tokens.pds != network.pds
-        )
-        if kept_by_pds or network.nsid(method) == method:
-            return {}
-        return {"atproto-proxy": f"{network.appview_did}#bsky_appview"}
+    def _check_served(self, method: Method) -> None:
+        if method.namespaced and not self.network.serves(method.name):
+            raise not_served(self.network, method.name)
 
 
-def _may_be_relayed(nsid: str) -> bool:
-    return not nsid.startswith(_PDS_METHODS) or nsid == "com.atproto.repo.getRecord"
-
-
-def not_served(network: Network, method: str, advice: str = "") -> CallError:
-    nsid = network.nsid(method)
+def not_served(network: Network, name: str, advice: str = "") -> CallError:
+    """For a method or a record type, named without the network's namespace."""
+    nsid = network.nsid(name)
     reason = f"{network.label} does not serve {nsid}."
     return CallError(Code.not_served, reason, advice=advice, method=nsid)

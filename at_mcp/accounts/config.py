@@ -11,13 +11,12 @@ import msgspec
 from attrs import asdict, field, fields_dict, frozen
 from msgspec import UNSET, Meta, UnsetType
 
-from at_mcp import syntax
-from at_mcp.accounts.documents import damaged, read_entries, write_entries
 from at_mcp.errors import SetupError
-from at_mcp.quoting import excerpt
+from at_mcp.protocol import syntax
+from at_mcp.protocol.syntax import Json
 from at_mcp.settings import LONGEST_SECONDS
-from at_mcp.store.files import editing
-from at_mcp.syntax import Json
+from at_mcp.util.escaping import excerpt
+from at_mcp.util.files import damaged, editing, read_entries, write_entries
 
 T = TypeVar("T")
 _NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_-]{0,63}")

@@ -1,27 +1,27 @@
-"""The logins that an operator asks for: a new account's, a check, and another try."""
+"""From credentials to a running account, and the other logins that an operator asks for."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from heapq import nsmallest
 from typing import Any
 
-from attrs import evolve
+from attrs import define, evolve, field
 
 from at_mcp.accounts.call import Call, Caller
 from at_mcp.accounts.config import Account, Credentials
-from at_mcp.accounts.directory import find_service, pds_of
+from at_mcp.accounts.directory import Presence, Whereabouts, find_service, pds_of
 from at_mcp.accounts.identity import IdentityService
+from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
 from at_mcp.accounts.session import LASTING, Session
-from at_mcp.accounts.whereabouts import Status, Whereabouts
 from at_mcp.errors import CallError, SetupError
-from at_mcp.quoting import excerpt
 from at_mcp.settings import Settings
 from at_mcp.store.sessions import Sessions
-from at_mcp.waiting import Deadline, Shared, gather
+from at_mcp.util.deferreds import Deadline, SingleFlight, gather
+from at_mcp.util.escaping import excerpt
 from at_mcp.xrpc.client import Host, Xrpc
+from at_mcp.xrpc.endpoints import Trust
 from at_mcp.xrpc.http import PooledHttp
-from at_mcp.xrpc.tls import Trust
 
 # What a PDS gives for an account whose handle it cannot confirm.
 _NO_HANDLE = "handle.invalid"
@@ -86,7 +86,7 @@ async def new_host(
             named = None
         if named is not None and named.url == service.url:
             return None
-        if found in (Status.active, Status.withheld):
+        if found in (Presence.active, Presence.withheld):
             # It is a login server or a private name, or else a PDS that was not told of the move.
             if not await found_moved():
                 return None
@@ -100,7 +100,7 @@ async def new_host(
 
     try:
         # The look-up itself would take Ctrl-C for an outage, and carry on.
-        return await Shared[str | None]().join(look_up)
+        return await SingleFlight[str | None]().join(look_up)
     finally:
         await http.stopService()
 
@@ -152,3 +152,26 @@ async def confirm_some(identities: Iterable[IdentityService], caller: Caller) ->
     await gather(
         map(confirm, nsmallest(_CONFIRMED_AT_ONCE, ready, lambda each: each.session.confirmed_at))
     )
+
+
+@define
+class StandaloneAccount:
+    _roster: Roster
+    _credentials: Credentials
+    _session: Session = field(init=False)
+    _identity: IdentityService | None = field(default=None, init=False)
+    _starting: SingleFlight[IdentityService] = field(factory=SingleFlight, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._session = Session(self._roster.runtime, self._credentials)
+
+    async def identity(self) -> IdentityService:
+        return self._identity or await self._starting.join(self._start)
+
+    async def _start(self) -> IdentityService:
+        tokens = await self._session.current()
+        await self._roster.put(Account(tokens.handle, tokens.did, self._credentials))
+        self._identity = await self._roster.named(tokens.handle)
+        self._identity.session.name = None
+        self._identity.session.logins += self._session.logins
+        return self._identity

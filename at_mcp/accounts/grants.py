@@ -5,31 +5,47 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import msgspec
 from attrs import asdict, define, field, fields_dict, frozen
 
-from at_mcp.accounts.documents import damaged, read_entries, write_entries
-from at_mcp.quoting import excerpt
+from at_mcp.protocol.syntax import Json, parse_time
 from at_mcp.settings import Format
-from at_mcp.store.files import check_private, editing
-from at_mcp.syntax import Json, parse_time
+from at_mcp.util.escaping import excerpt
+from at_mcp.util.files import check_private, damaged, editing, read_entries, write_entries
 
 # Each includes those before it.
 Scope = Literal["read", "write", "manage"]
+SCOPES: tuple[Scope, ...] = get_args(Scope)
 _TOKEN_PREFIX = "kite-"
 
 
 @frozen(kw_only=True)
 class Grant:
+    """What a caller may do, and how it is shown. A `format` or `tools` of None is the settings'."""
+
     id: str
-    account: str
     scope: Scope
-    digest: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")] = field(repr=False)
-    issued_at: str
     format: Format | None = None
     tools: str | None = None
+
+    @classmethod
+    def trusted(cls, name: str) -> "Grant":
+        """For one who needs no token, such as the operator."""
+        return Grant(id=name, scope="manage")
+
+    def covers(self, scope: Scope) -> bool:
+        return SCOPES.index(scope) <= SCOPES.index(self.scope)
+
+
+@frozen(kw_only=True)
+class IssuedGrant(Grant):
+    """A grant in the grants file: for one account, and for whoever has its token."""
+
+    account: str
+    digest: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")] = field(repr=False)
+    issued_at: str
     expires_at: str | None = None
 
     def expired(self, now: float) -> bool:
@@ -61,9 +77,9 @@ class GrantFile:
     path: Path
     _check_tools: Callable[[str], object]
     _version: object = field(default=(), init=False)
-    _by_digest: dict[str, Grant] = field(factory=dict, init=False)
+    _by_digest: dict[str, IssuedGrant] = field(factory=dict, init=False)
 
-    def find(self, token: str) -> Grant | None:
+    def find(self, token: str) -> IssuedGrant | None:
         """Looks at the file every time, so a revocation holds from the next request."""
         status = check_private(self.path)
         version = status and (status.st_ino, status.st_size, status.st_ctime_ns)
@@ -72,7 +88,7 @@ class GrantFile:
             self._version = version
         return self._by_digest.get(digest_of(token))
 
-    def load(self) -> list[Grant]:
+    def load(self) -> list[IssuedGrant]:
         grants = []
         for number, entry in enumerate(read_entries(self.path, "grants"), start=1):
             try:
@@ -82,18 +98,18 @@ class GrantFile:
         return grants
 
     @contextmanager
-    def editing(self) -> Iterator[list[Grant]]:
+    def editing(self) -> Iterator[list[IssuedGrant]]:
         """The grants, saved as they are left."""
         with editing(self.path):
             grants = self.load()
             yield grants
             write_entries(self.path, "grants", [_entry(grant) for grant in grants])
 
-    def _grant(self, entry: Json) -> Grant:
+    def _grant(self, entry: Json) -> IssuedGrant:
         # A misspelt `expires_at` must not give a grant that never expires.
-        for key in entry.keys() - fields_dict(Grant):
+        for key in entry.keys() - fields_dict(IssuedGrant):
             raise ValueError(f"{excerpt(key)} is not a known key")
-        grant = msgspec.convert(entry, Grant)
+        grant = msgspec.convert(entry, IssuedGrant)
         if grant.expires_at is not None:
             parse_time(grant.expires_at)
         if grant.tools is not None:
@@ -101,5 +117,5 @@ class GrantFile:
         return grant
 
 
-def _entry(grant: Grant) -> Json:
+def _entry(grant: IssuedGrant) -> Json:
     return asdict(grant, filter=lambda _, value: value is not None)

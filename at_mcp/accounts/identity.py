@@ -7,17 +7,15 @@ from twisted.application.service import MultiService
 from twisted.internet.defer import Deferred, DeferredList, DeferredLock, ensureDeferred, fail
 from twisted.logger import Logger
 
-from at_mcp.accounts.call import Call, Caller
+from at_mcp.accounts.call import Call, Caller, PreferenceCache
 from at_mcp.accounts.config import Account
-from at_mcp.accounts.preferences import Preferences
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
 from at_mcp.accounts.session import LASTING, Session
-from at_mcp.accounts.twins import Twins
 from at_mcp.errors import CallError, Code
-from at_mcp.store.quota import Allowance
+from at_mcp.protocol.syntax import KeyMaker
+from at_mcp.store.quota import Quota
 from at_mcp.store.sessions import Tokens
-from at_mcp.syntax import KeyMaker
-from at_mcp.waiting import Backoff, Deadline
+from at_mcp.util.deferreds import Backoff, Deadline, KeyedLock
 
 T = TypeVar("T")
 MAX_CALLS_AT_ONCE = 1000
@@ -28,7 +26,11 @@ _ADMITS_CHANGE = (Code.write_outcome_unknown, Code.partially_written)
 
 
 class IdentityService(MultiService):
-    """It knows no tool, and its children (a poller, a delivery lane) are given to it."""
+    """
+    The running owner of one account: its session, its write lock and its calls in progress.
+
+    It knows no tool. Its children, such as the poller and a delivery lane, are given to it.
+    """
 
     _log = Logger()
 
@@ -43,8 +45,9 @@ class IdentityService(MultiService):
             runtime, account.credentials, account.did, account.id, self._await_return
         )
         self.write_lock = DeferredLock()
-        self.preferences = Preferences()
-        self.twins = Twins()
+        self.preference_cache = PreferenceCache()
+        # Overlapping calls to publish the same thing go one after another.
+        self.publishing_locks = KeyedLock()
         self.keys = KeyMaker(runtime.random)
         self._calls: dict[Call, Deferred[None]] = {}
         self._answering: set[Caller] = set()
@@ -55,9 +58,9 @@ class IdentityService(MultiService):
         )
 
     @property
-    def allowance(self) -> Allowance:
+    def quota(self) -> Quota:
         own, settings = self.account.write_quota, self.runtime.settings
-        return Allowance(
+        return Quota(
             own.limit or settings.write_limit, own.window_seconds or settings.write_window_seconds
         )
 
@@ -92,10 +95,14 @@ class IdentityService(MultiService):
         return await self.session.current(paced)
 
     def run(
-        self, caller: Caller, work: Callable[[Call], Awaitable[T]], deadline: Deadline | None = None
+        self,
+        caller: Caller,
+        work: Callable[[Any], Awaitable[T]],
+        deadline: Deadline | None = None,
+        kind: type[Call] = Call,
     ) -> Deferred[T]:
         """
-        Do `work` as this account. It fails only with a `CallError`.
+        Do `work` as this account, with a call of this `kind`. It fails only with a `CallError`.
 
         The account owns the work: cancelling the result does not reach it, so a write that
         has started always ends in its own time.
@@ -105,7 +112,7 @@ class IdentityService(MultiService):
         if len(self._calls) >= MAX_CALLS_AT_ONCE:
             reason = f"The account already has {MAX_CALLS_AT_ONCE} calls in progress."
             return fail(CallError(Code.too_many_calls, reason, retry_after=CALL_SECONDS))
-        call = Call(self, caller, deadline or Deadline.after(self.runtime.clock, CALL_SECONDS))
+        call = kind(self, caller, deadline or Deadline.after(self.runtime.clock, CALL_SECONDS))
         result: Deferred[T] = Deferred()
         self._calls[call] = Deferred()
         ensureDeferred(self._own(call, work, result))

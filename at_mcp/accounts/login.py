@@ -12,16 +12,22 @@ from atproto_server.exceptions import InvalidTokenError
 from attrs import define, evolve, field
 from twisted.logger import Logger
 
-from at_mcp import syntax
 from at_mcp.accounts.config import Credentials
-from at_mcp.accounts.directory import RESOLVE_HANDLE, find_service, host_at, pds_in
+from at_mcp.accounts.directory import (
+    RESOLVE_HANDLE,
+    Presence,
+    Whereabouts,
+    find_service,
+    host_at,
+    pds_in,
+)
 from at_mcp.accounts.runtime import Runtime
-from at_mcp.accounts.whereabouts import Status, Whereabouts
 from at_mcp.errors import CallError, Code, CredentialRefused, Refused, Unreadable
-from at_mcp.quoting import excerpt
+from at_mcp.protocol import syntax
+from at_mcp.protocol.syntax import Json, format_time
 from at_mcp.store.sessions import Sessions, Tokens
-from at_mcp.syntax import Json, format_time
-from at_mcp.waiting import Deadline
+from at_mcp.util.deferreds import Deadline
+from at_mcp.util.escaping import excerpt
 from at_mcp.xrpc.client import Host
 
 GET_SESSION = "com.atproto.server.getSession"
@@ -109,8 +115,8 @@ class Login:
                 if suspect and (tokens := await self._follow(host, old, left=False)):
                     return tokens
                 raise
-            status = Status.in_refusal(failure) or await self._whereabouts.status_at(host)
-            if status.absence or status is Status.not_hosted:
+            status = Presence.in_refusal(failure) or await self._whereabouts.status_at(host)
+            if status.absence or status is Presence.not_hosted:
                 return await self._inactive(host, old, status)
             if isinstance(failure, CredentialRefused):
                 return None
@@ -125,7 +131,7 @@ class Login:
 
     async def _accept(self, answer: Json, host: Host) -> Tokens:
         """The tokens in `host`'s answer, once it is clear where they work."""
-        tokens, status = self._read(answer, host), Status.in_answer(answer)
+        tokens, status = self._read(answer, host), Presence.in_answer(answer)
         if status.absence:
             followed = await self._inactive(host, tokens, status)
             assert followed is not None
@@ -146,7 +152,7 @@ class Login:
             return isinstance(failure, CredentialRefused)
         return False
 
-    async def _inactive(self, host: Host, tokens: Tokens, status: Status) -> Tokens | None:
+    async def _inactive(self, host: Host, tokens: Tokens, status: Presence) -> Tokens | None:
         """A migration leaves the account deactivated at its old host, and in time deleted."""
         followed = await self._follow(host, tokens, left=True)
         if followed is None and (absence := status.absence):
@@ -165,7 +171,7 @@ class Login:
             answer = await self._refresh_at(new, old)
         except CallError as failure:
             self.deadline.check()
-            if (status := Status.in_refusal(failure)) and (absence := status.absence):
+            if (status := Presence.in_refusal(failure)) and (absence := status.absence):
                 raise absence from None
             if left or _declined(failure):
                 raise Moved(new, self.name) from None
@@ -174,7 +180,7 @@ class Login:
             await self._saved.keep_first_host(self.credentials.digest, host.url)
         tokens = self._read(answer, new)
         self._log.info("Followed {did} to {host}.", did=tokens.did, host=new.url)
-        if absence := Status.in_answer(answer).absence:
+        if absence := Presence.in_answer(answer).absence:
             raise absence
         return tokens
 
@@ -231,13 +237,13 @@ class Login:
             raise Moved(found, self.name)
         if absence := found.absence:
             raise absence
-        if found is Status.unreachable:
+        if found is Presence.unreachable:
             raise StatusUnknown
 
     async def _explain_refusal(self, host: Host, refusal: CallError) -> None:
         """A suspended account's app password, or a departed one's, is refused like a wrong one."""
         await self._check_present(host)
-        if (status := Status.in_refusal(refusal)) and (absence := status.absence):
+        if (status := Presence.in_refusal(refusal)) and (absence := status.absence):
             raise absence
         if self.did is None or not syntax.is_handle(handle := self.credentials.handle):
             return

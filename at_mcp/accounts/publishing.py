@@ -1,26 +1,38 @@
 """
-Publishing: bounded by the quota, and for posts, at most once.
+Publishing posts at most once. A commit's entry in the journal goes through these states:
+
+    (none)    -> in doubt   saved with its quota, just before the first sending
+    in doubt  -> (none)     if that sending is refused
+    in doubt  -> landed     on success, when a key is read back, or before `delete_post`
+    in doubt  -> in doubt   when a repeat finds no key, sends it again and learns nothing
+    landed    -> answered   once the receipt has left. Only its idempotency key now matches it
 
 A commit's keys and records are journalled before it is sent. A PDS will not create a key
 twice, so sending the very same commit again is harmless, and reading its keys back settles
 whether it landed. Nothing here sends again unless the caller repeats its call.
 """
 
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext, suppress
 
 from attrs import define, evolve, field, frozen
 
-from at_mcp.accounts.call import Call, OutcomeUnknown
 from at_mcp.accounts.repository import Repository
 from at_mcp.accounts.runtime import CALL_SECONDS
+from at_mcp.accounts.writing import OutcomeUnknown, WriteCall, needing_quota
 from at_mcp.errors import CallError, Code
-from at_mcp.records.writes import Record, Write
-from at_mcp.store.database import StateUnavailable
-from at_mcp.store.journal import DOUBT_LIFETIME, Entry, Intent, Journal
-from at_mcp.store.quota import Quota
-from at_mcp.syntax import AtUri, Json
-from at_mcp.waiting import gather
+from at_mcp.protocol.records import Record, Write
+from at_mcp.protocol.syntax import AtUri, Json
+from at_mcp.store.database import StateUnavailable, Work
+from at_mcp.store.journal import (
+    DOUBT_LIFETIME,
+    Intent,
+    Journal,
+    JournalEntry,
+    first_sending,
+    sending_again,
+)
+from at_mcp.util.deferreds import gather
 
 READ_BACK_SECONDS = 3
 # A publish that could not be given this long to be answered is not started.
@@ -38,7 +50,7 @@ class Commit:
         return {"records": [[each.uri, each.value] for each in self.writes], "notes": self.notes}
 
     @classmethod
-    def of(cls, entry: Entry) -> "Commit":
+    def of(cls, entry: JournalEntry) -> "Commit":
         return cls([Write(*each) for each in entry.contents["records"]], entry.contents["notes"])
 
 
@@ -51,19 +63,8 @@ class Published:
     gone: frozenset[str] = frozenset()
 
 
-async def publish_record(call: Call, write: Write) -> Record:
-    """Create a record that is not a post but spends the quota, such as a repost."""
-
-    async def reserve() -> None:
-        with _ledger():
-            quota = Quota(call.runtime.database)
-            await quota.reserve(call.did, call.identity.allowance, call.now())
-
-    return await Repository(call).create(write, reserve)
-
-
 async def publish(
-    call: Call,
+    call: WriteCall,
     fingerprint: str,
     key: str | None,
     compose: Callable[[], Awaitable[Commit]],
@@ -74,16 +75,18 @@ async def publish(
 
     `fingerprint` is a digest of all that the caller asked for.
     """
-    intent = Intent(call.did, call.caller.name, key, fingerprint, call.deadline.at - CALL_SECONDS)
-    journal, twins = Journal(call.runtime.database), call.identity.twins
+    intent = Intent(
+        call.did, call.caller.grant.id, key, fingerprint, call.deadline.at - CALL_SECONDS
+    )
+    journal, locks = Journal(call.runtime.database), call.identity.publishing_locks
     async with (
-        nullcontext() if key is None else twins.alone(call.deadline, key),
-        twins.alone(call.deadline, (intent.caller, fingerprint)),
+        nullcontext() if key is None else locks.hold(call.deadline, key),
+        locks.hold(call.deadline, (intent.grant_id, fingerprint)),
     ):
         if round(intent.arrived_at - call.now(), 3) > 0:
             # The clock went back as it waited, so a twin's receipt would seem to precede it.
             intent = evolve(intent, arrived_at=call.now() - CALL_SECONDS)
-        with _ledger():
+        with needing_quota():
             earlier = await journal.earlier(intent, call.now())
         if earlier is not None and earlier.fingerprint != fingerprint:
             raise CallError(
@@ -103,7 +106,9 @@ async def publish(
 
 @define
 class _Attempt:
-    _call: Call
+    """One call's try at getting a commit published at most once, as its first or as a repeat."""
+
+    _call: WriteCall
     _journal: Journal
     _intent: Intent
     _commit: Commit
@@ -128,7 +133,7 @@ class _Attempt:
             return await self._landed()
 
     async def repeat(
-        self, earlier: Entry, upload_again: Callable[[], Awaitable[object]]
+        self, earlier: JournalEntry, upload_again: Callable[[], Awaitable[object]]
     ) -> Published:
         try:
             if published := await self._read_back(earlier):
@@ -142,6 +147,15 @@ class _Attempt:
                 return await self._resend()
         except CallError as problem:
             raise await self._unknown(problem) from None
+
+    def to_save(self) -> Work[int]:
+        if self.entry is not None:
+            return sending_again(self.entry, self._call.now())
+        uris = [write.uri for write in self._commit.writes]
+        return first_sending(self._intent, self._commit.contents(), uris, self._call.now())
+
+    def saved(self, entry: int) -> None:
+        self.entry = entry
 
     async def answered(self) -> None:
         assert self.entry is not None
@@ -165,20 +179,10 @@ class _Attempt:
     async def _send(self) -> None:
         repository, writes = Repository(self._call), self._commit.writes
         if len(writes) == 1:
-            made = [await repository.create(writes[0], self._reserve, READ_BACK_SECONDS)]
+            made = [await repository.create(writes[0], self, READ_BACK_SECONDS)]
         else:
-            made = await repository.apply(writes, self._reserve, READ_BACK_SECONDS)
+            made = await repository.apply(writes, self, READ_BACK_SECONDS)
         self._seen = {record.uri: record for record in made}
-
-    async def _reserve(self) -> None:
-        cost = (self._call.identity.allowance, len(self._posts), self._call.now())
-        with _ledger():
-            if self.entry is None:
-                uris = [write.uri for write in self._commit.writes]
-                contents = self._commit.contents()
-                self.entry = await self._journal.begin(self._intent, contents, uris, *cost)
-            else:
-                await self._journal.resend(self.entry, self._intent.did, *cost)
 
     async def _missing(self, uris: list[str]) -> frozenset[str]:
         found = await gather(map(Repository(self._call).get, uris))
@@ -192,7 +196,7 @@ class _Attempt:
         except CallError:
             return False
 
-    async def _read_back(self, earlier: Entry) -> Published | None:
+    async def _read_back(self, earlier: JournalEntry) -> Published | None:
         missing = await self._missing([write.uri for write in self._commit.writes])
         if earlier.landed or len(missing) < len(self._commit.writes):
             return await self._landed(unchanged=True, gone=missing)
@@ -224,11 +228,3 @@ class _Attempt:
         how = "with the same idempotency_key" if self._intent.key else f"within {minutes} minutes"
         advice = f"Repeating this very call {how} is safe: it will not post twice."
         return OutcomeUnknown(cause, advice=advice, **details)
-
-
-@contextmanager
-def _ledger() -> Iterator[None]:
-    try:
-        yield
-    except StateUnavailable as error:
-        raise CallError(Code.write_quota_unavailable, error.reason) from None

@@ -4,14 +4,18 @@ from collections.abc import Awaitable, Callable
 from copy import deepcopy
 from itertools import zip_longest
 from math import inf
+from typing import Generic, TypeVar
 
 from attrs import frozen
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.writing import Journalled, WriteCall
 from at_mcp.errors import CallError, Code, Refused, Unreadable
-from at_mcp.records.writes import Record, Write
-from at_mcp.syntax import AtUri, Json
+from at_mcp.protocol.methods import Method
+from at_mcp.protocol.records import Record, Write
+from at_mcp.protocol.syntax import AtUri, Json
 
+CallT = TypeVar("CallT", bound=Call, covariant=True)
 MAX_WRITES_PER_COMMIT = 200
 _RECORDS_PER_PAGE = 100
 
@@ -27,10 +31,14 @@ class Edit:
 
 
 @frozen
-class Repository:
-    """Collections are full NSIDs. Others' records come through our PDS, never from theirs."""
+class Repository(Generic[CallT]):
+    """
+    The account's repository, which only a `WriteCall` can change. Collections are full NSIDs.
 
-    call: Call
+    Others' records come through our PDS, never from theirs.
+    """
+
+    call: CallT
 
     def uri(self, collection: str, key: str | None = None) -> str:
         """Where one of the account's records is; with no `key`, where a new one will be."""
@@ -39,7 +47,9 @@ class Repository:
 
     async def get(self, uri: str) -> Record | None:
         try:
-            answer = await self.call.query("com.atproto.repo.getRecord", **_address(uri))
+            answer = await self.call.query(
+                Method.pds("com.atproto.repo.getRecord", may_relay=True), **_address(uri)
+            )
         except Refused as refusal:
             if refusal.name == "RecordNotFound":
                 return None
@@ -50,7 +60,7 @@ class Repository:
         """The account's records in `collection`, newest first. It stops once it has `enough`."""
         records: list[Record] = []
         pages = self.call.pages(
-            "com.atproto.repo.listRecords",
+            Method.pds("com.atproto.repo.listRecords"),
             repo=self.call.did,
             collection=collection,
             limit=_RECORDS_PER_PAGE,
@@ -62,42 +72,46 @@ class Repository:
         return records
 
     async def create(
-        self,
+        self: "Repository[WriteCall]",
         write: Write,
-        before_each_attempt: Callable[[], Awaitable[object]] | None = None,
+        journalled: Journalled | None = None,
         spare: float = 0,
     ) -> Record:
         answer = await self.call.procedure(
-            "com.atproto.repo.createRecord",
+            Method.pds("com.atproto.repo.createRecord"),
             {**_address(write.uri), "record": write.value},
-            before_each_attempt=before_each_attempt,
+            journalled=journalled,
             spare=spare,
         )
         return _made(write, answer)
 
-    async def delete(self, uri: str) -> bool:
+    async def delete(self: "Repository[WriteCall]", uri: str) -> bool:
         """Succeeds whether or not the record is there. True if the PDS says that it was."""
-        answer = await self.call.procedure("com.atproto.repo.deleteRecord", _address(uri))
+        answer = await self.call.procedure(
+            Method.pds("com.atproto.repo.deleteRecord"), _address(uri)
+        )
         return bool(answer.get("commit"))
 
     async def apply(
-        self,
+        self: "Repository[WriteCall]",
         writes: list[Write],
-        before_each_attempt: Callable[[], Awaitable[object]] | None = None,
+        journalled: Journalled | None = None,
         spare: float = 0,
     ) -> list[Record]:
         """One commit: all of `writes` or none. Returns the records that it leaves."""
         answer = await self.call.procedure(
-            "com.atproto.repo.applyWrites",
+            Method.pds("com.atproto.repo.applyWrites"),
             self._commit(writes),
-            before_each_attempt=before_each_attempt,
+            journalled=journalled,
             spare=spare,
         )
         results = answer.get("results")
         told = zip_longest(writes, results[: len(writes)] if isinstance(results, list) else [])
         return [_made(write, result) for write, result in told if write.value is not None]
 
-    async def edit(self, uri: str, change: Callable[[Json | None], Json | None]) -> Edit:
+    async def edit(
+        self: "Repository[WriteCall]", uri: str, change: Callable[[Json | None], Json | None]
+    ) -> Edit:
         """
         Write what `change` makes of a copy of one record, unless it changed meanwhile.
 
@@ -116,7 +130,9 @@ class Repository:
             answer = await self._swap("putRecord", body | {"record": new})
             return Edit(before, Record(uri, str(answer.get("cid")), new))
 
-    async def transact(self, plan: Callable[[], Awaitable[list[Write]]]) -> list[Write]:
+    async def transact(
+        self: "Repository[WriteCall]", plan: Callable[[], Awaitable[list[Write]]]
+    ) -> list[Write]:
         """Commit the writes that `plan` decides on, unless the repository moved as it read."""
         async with self.call.turn():
             head = await self._head()
@@ -124,7 +140,9 @@ class Repository:
                 await self._commit_over(head, writes)
             return writes
 
-    async def delete_all(self, find: Callable[[], Awaitable[list[str]]]) -> list[str]:
+    async def delete_all(
+        self: "Repository[WriteCall]", find: Callable[[], Awaitable[list[str]]]
+    ) -> list[str]:
         """
         As `transact`, for the records that `find` names, in as many commits as they need.
 
@@ -150,12 +168,16 @@ class Repository:
             return uris
 
     async def _head(self) -> str:
-        answer = await self.call.query("com.atproto.sync.getLatestCommit", did=self.call.did)
+        answer = await self.call.query(
+            Method.pds("com.atproto.sync.getLatestCommit"), did=self.call.did
+        )
         if not isinstance(cid := answer.get("cid"), str):
             raise Unreadable
         return cid
 
-    async def _commit_over(self, head: str, writes: list[Write]) -> str | None:
+    async def _commit_over(
+        self: "Repository[WriteCall]", head: str, writes: list[Write]
+    ) -> str | None:
         """Returns the new head, which a PDS need not say."""
         match await self._swap("applyWrites", self._commit(writes) | {"swapCommit": head}):
             case {"commit": {"cid": str(cid)}}:
@@ -165,9 +187,9 @@ class Repository:
     def _commit(self, writes: list[Write]) -> Json:
         return {"repo": self.call.did, "writes": [write.operation() for write in writes]}
 
-    async def _swap(self, method: str, body: Json) -> Json:
+    async def _swap(self: "Repository[WriteCall]", method: str, body: Json) -> Json:
         try:
-            return await self.call.procedure(f"com.atproto.repo.{method}", body)
+            return await self.call.procedure(Method.pds(f"com.atproto.repo.{method}"), body)
         except Refused as refusal:
             if refusal.name == "InvalidSwap":
                 reason = "Another client changed the account's records while this call read them."

@@ -12,10 +12,10 @@ from at_mcp.accounts.config import Account
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.errors import CallError, Code, SetupError
-from at_mcp.quoting import excerpt
 from at_mcp.store.database import StateUnavailable
 from at_mcp.store.sessions import Disconnects, Sessions
-from at_mcp.waiting import gather
+from at_mcp.util.deferreds import gather
+from at_mcp.util.escaping import excerpt
 
 Children = Callable[[IdentityService], Iterable[IService]]
 

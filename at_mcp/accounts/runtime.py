@@ -6,7 +6,7 @@ from attrs import Factory, field, frozen
 from twisted.internet.defer import DeferredSemaphore
 from twisted.internet.interfaces import IReactorTime
 
-from at_mcp.network import Network
+from at_mcp.protocol.network import Network
 from at_mcp.settings import Settings
 from at_mcp.store.database import Database
 from at_mcp.store.locks import AccountLocks

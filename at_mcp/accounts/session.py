@@ -17,15 +17,13 @@ from attrs import define, evolve, field
 from twisted.internet.defer import CancelledError, Deferred
 
 from at_mcp.accounts.config import Credentials
-from at_mcp.accounts.directory import host_at
+from at_mcp.accounts.directory import Presence, Whereabouts, host_at
 from at_mcp.accounts.login import GET_SESSION, Login, StatusUnknown, check_did
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
-from at_mcp.accounts.whereabouts import Status, Whereabouts
 from at_mcp.errors import CallError, Code, CredentialRefused, Refused, UpstreamError
 from at_mcp.store.sessions import Sessions, Tokens
-from at_mcp.waiting import Deadline, Shared
-from at_mcp.xrpc.answers import passed_on
-from at_mcp.xrpc.client import Host
+from at_mcp.util.deferreds import Deadline, SingleFlight
+from at_mcp.xrpc.client import Host, passed_on
 from at_mcp.xrpc.rate_limits import HostLimits
 
 # Trying again cannot mend these, and each try spends the day's allowance of logins.
@@ -65,7 +63,7 @@ class Session:
     _paced: bool = field(default=False, init=False)
     _permit: Deferred[None] | None = field(default=None, init=False)
     _issued: int = field(default=0, init=False)
-    _renewal: Shared[Tokens] = field(factory=Shared, init=False)
+    _renewal: SingleFlight[Tokens] = field(factory=SingleFlight, init=False)
     _deadline: Deadline | None = field(default=None, init=False)
     _unsaved: Tokens | None = field(default=None, init=False)
     _closed: bool = field(default=False, init=False)
@@ -160,7 +158,7 @@ class Session:
         been `relayed` counts only if the PDS says the same about a request that it never relays.
         """
         about_token = isinstance(refusal, CredentialRefused)
-        about_account = Status.in_refusal(refusal) is not None
+        about_account = Presence.in_refusal(refusal) is not None
         if not about_token and not about_account:
             raise refusal
         verdict: CallError | None = refusal
@@ -175,7 +173,7 @@ class Session:
             if about_token and await self.follow_if_moved(tokens, deadline):
                 return
             raise passed_on(refusal)
-        if isinstance(verdict, CredentialRefused) and Status.in_refusal(verdict) is None:
+        if isinstance(verdict, CredentialRefused) and Presence.in_refusal(verdict) is None:
             return
         # A refresh says how the account stands. If it is well, and here, the refusal stands too.
         if (await deadline.bound(self._distrust(tokens))).pds == tokens.pds:
@@ -218,7 +216,7 @@ class Session:
         """What `host` itself has against the token or the account, if anything."""
         asking = self._runtime.xrpc.query(host, GET_SESSION, {}, tokens.access)
         try:
-            return Status.in_answer(await deadline.bound(asking)).absence
+            return Presence.in_answer(await deadline.bound(asking)).absence
         except CredentialRefused as refusal:
             return refusal
         except Refused as refusal:

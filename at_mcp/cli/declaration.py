@@ -1,15 +1,21 @@
-"""A command is declared once, on its function: the docstring is its help."""
+"""What commands are made of. Each is declared once, on its function: the docstring is its help."""
 
 import argparse
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from at_mcp.accounts.config import account_name
-from at_mcp.syntax import Json
+from at_mcp.accounts.config import Account, account_name, load_accounts
+from at_mcp.accounts.grants import GrantFile
+from at_mcp.admin import Backend
+from at_mcp.errors import SetupError
+from at_mcp.protocol.syntax import Json
+from at_mcp.settings import Settings, read_settings
 
 T = TypeVar("T")
+NO_DAEMON = "The daemon is not running. Start it with: at-mcp serve"
 
 
 @frozen
@@ -62,3 +68,58 @@ def _explained(parse: Callable[[str], T]) -> Callable[[str], T]:
 
 
 NAME = option("name", metavar="NAME", type=account_name, help="the account's name here")
+
+
+def settings_for(options: argparse.Namespace) -> Settings:
+    settings = read_settings()
+    if options.file is None:
+        return settings
+    sources = {**settings.sources, "AT_MCP_ACCOUNTS_FILE": "--file"}
+    return evolve(settings, accounts_file=options.file, sources=sources)
+
+
+def find(accounts: dict[str, Account], name: str) -> Account:
+    if name not in accounts:
+        known = f"There is: {', '.join(list(accounts)[:20])}." if accounts else "There are none."
+        raise SetupError(f"No account is named {name}. {known}")
+    return accounts[name]
+
+
+def saved(settings: Settings) -> dict[str, Account]:
+    return {account.id: account for account in load_accounts(settings.accounts_file)}
+
+
+def check_tool_set(names: str) -> None:
+    # Imported here: the tools take far longer to load than a command on files takes to run.
+    from at_mcp.service import CATALOGUE
+
+    CATALOGUE.tool_set(names)
+
+
+def grant_file(settings: Settings) -> GrantFile:
+    return GrantFile(settings.grants_file, check_tool_set)
+
+
+def with_backend(settings: Settings, work: Callable[[Backend], Awaitable[T]]) -> T:
+    # Imported here, so that help and the commands that need only files start without Twisted.
+    from twisted.logger import LogLevel
+
+    from at_mcp.cli.backend import reach
+    from at_mcp.cli.process import begin_logging, run
+
+    begin_logging(LogLevel.critical)
+    return run(lambda reactor: reach(reactor, settings, work))
+
+
+def standard_input() -> str:
+    return sys.stdin.buffer.read().decode("utf-8-sig", "replace") if sys.stdin else ""
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[object]], empty: str = "") -> str:
+    if not rows:
+        return empty
+    cells = [list(headings)] + [
+        ["-" if cell is None else " ".join(str(cell).split()) for cell in row] for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from at_mcp.errors import CallError, SetupError
-from at_mcp.quoting import defuse
+from at_mcp.util.escaping import defuse
 
 INTERRUPTED = 130
 
@@ -36,8 +36,8 @@ def execute(arguments: Sequence[str], program: str) -> int:
 
 def _execute(arguments: Sequence[str], program: str) -> int:
     # Imported here, so that Ctrl-C while they load is an interruption like any other.
+    from at_mcp.cli.commands import parse
     from at_mcp.cli.declaration import Report
-    from at_mcp.cli.parser import parse
 
     options = parse(arguments, program)
     try:

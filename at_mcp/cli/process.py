@@ -1,16 +1,78 @@
-"""Running the reactor for one piece of work."""
+"""Setting a process up: its garbage collector and open files, its log, and its reactor."""
 
+import gc
+import resource
 import signal
-from collections.abc import Callable, Coroutine
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from twisted.application.service import IService
 from twisted.internet.defer import CancelledError, Deferred, ensureDeferred, maybeDeferred
 from twisted.internet.error import ReactorNotRunning
+from twisted.logger import (
+    FileLogObserver,
+    LogEvent,
+    LogLevel,
+    eventAsText,
+    formatTime,
+    globalLogBeginner,
+)
 from twisted.python.failure import Failure
 
+from at_mcp.util.escaping import defuse
+
+# A page of posts is thousands of objects, all freed by their counts. Python's 700 would have
+# each page walked several times in its short life.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+# A call that waits holds two, and macOS starts a process with 256. It allows this many.
+_OPEN_FILES = 10_240
+# After each system call the reactor waits this long for a thread that is reading a picture.
+_THREAD_SWITCH_SECONDS = 0.001
 T = TypeVar("T")
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """
+    What is made within lasts as long as the process, so no collection need ever walk it.
+
+    That saves a fifth of the time to start, and later a long pause at each full collection.
+    """
+    _allow_open_files()
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        gc.enable()
+
+
+def _allow_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def begin_logging(least: Any = LogLevel.info) -> None:
+    """One line an event, on standard error. Only a terminal gets times: a journal adds its own."""
+
+    def as_line(event: LogEvent) -> str | None:
+        level = event.get("log_level", LogLevel.info)
+        text = eventAsText(event, includeTimestamp=False, includeSystem=False).strip()
+        if level < least or not text:
+            return None
+        when = f"{formatTime(event['log_time'])} " if sys.stderr.isatty() else ""
+        return f"{when}{level.name}: " + defuse(text).replace("\n", "\\n") + "\n"
+
+    globalLogBeginner.beginLoggingTo(
+        [FileLogObserver(sys.stderr, as_line)], redirectStandardIO=False
+    )
 
 
 def run(work: Callable[[Any], Coroutine[Any, Any, T]]) -> T:

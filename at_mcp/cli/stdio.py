@@ -1,19 +1,25 @@
 """at_mcp-stdio: one account from the environment, with no daemon and no port."""
 
 import argparse
+import hashlib
 import sys
 from contextlib import suppress
+from typing import Any, NoReturn
+
+from twisted.internet.stdio import StandardIO
+from twisted.logger import Logger
 
 from at_mcp import __version__
-from at_mcp.cli.loading import loading
-from at_mcp.cli.logs import begin_logging
-from at_mcp.cli.process import run
-from at_mcp.errors import SetupError
-from at_mcp.quoting import defuse
-from at_mcp.settings import read_settings
+from at_mcp.accounts.grants import Grant
+from at_mcp.cli.process import begin_logging, loading, run, serve_until
+from at_mcp.errors import CallError, Code, SetupError
+from at_mcp.settings import Settings, read_settings
 from at_mcp.store.locks import StateInUse
+from at_mcp.util.escaping import defuse
+from at_mcp.util.files import private_directory
 
 PROGRAM = "at_mcp-stdio"
+_log = Logger()
 
 
 def main() -> None:
@@ -27,15 +33,10 @@ def main() -> None:
     # Only the protocol may write to standard output, and it does so by descriptor.
     sys.stdout = sys.stderr
     begin_logging()
-    with loading():
-        from at_mcp.cli.one_account import serve_one_account
-        from at_mcp.tools.catalogue import all_tools
-
-        all_tools()
     try:
         settings = read_settings(file_variable="AT_MCP_STDIO_ENV_FILE")
         with suppress(KeyboardInterrupt):
-            run(lambda reactor: serve_one_account(reactor, settings, PROGRAM))
+            run(lambda reactor: _serve(reactor, settings))
     except StateInUse as error:
         sys.exit(
             f"{PROGRAM}: {defuse(str(error))} For several clients on one account, run the daemon "
@@ -43,3 +44,30 @@ def main() -> None:
         )
     except SetupError as error:
         sys.exit(f"{PROGRAM}: {defuse(str(error))}")
+
+
+async def _serve(reactor: Any, settings: Settings) -> None:
+    with loading():
+        from at_mcp.accounts.enrolment import StandaloneAccount, named_in
+        from at_mcp.endpoint.dispatch import Dispatcher
+        from at_mcp.endpoint.stdio import StdioFront
+        from at_mcp.service import assemble
+
+    for warning in settings.warnings:
+        _log.warn("{warning}", warning=warning)
+    whose = f"{settings.service or settings.network.pds}\n{settings.handle or ''}"
+    private_directory(settings.state_dir)
+    state = settings.state_dir / "stdio" / hashlib.sha256(whose.encode()).hexdigest()
+    installation = assemble(reactor, settings, [], PROGRAM, own_state=state)
+    installation.store.check()
+    credentials = named_in(settings).get("default")
+    find_identity = (
+        StandaloneAccount(installation.roster, credentials).identity if credentials else _nobody
+    )
+    front = StdioFront(Dispatcher(installation.toolbox), Grant.trusted("stdio"), find_identity)
+    StandardIO(front, reactor=reactor)
+    await serve_until(installation.tree, front.ended)
+
+
+async def _nobody() -> NoReturn:
+    raise CallError(Code.not_connected, "AT_MCP_HANDLE and AT_MCP_APP_PASSWORD are not both set.")

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from twisted.application.service import IService
 from twisted.python import usage
 
-from at_mcp.cli.loading import loading
 from at_mcp.cli.main import execute
+from at_mcp.cli.process import loading
 from at_mcp.errors import SetupError
-from at_mcp.quoting import defuse
 from at_mcp.settings import read_settings
+from at_mcp.util.escaping import defuse
 
 
 class Options(usage.Options):

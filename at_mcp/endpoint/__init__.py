@@ -1,1 +1,1 @@
-"""The ways in: MCP over HTTP and stdio, and the operator's listeners."""
+"""MCP, over HTTP and stdio."""

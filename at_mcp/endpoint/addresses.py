@@ -6,8 +6,8 @@ from pathlib import Path
 
 from at_mcp.accounts.config import Account
 from at_mcp.errors import SetupError
-from at_mcp.store.files import private_directory
-from at_mcp.syntax import Json
+from at_mcp.protocol.syntax import Json
+from at_mcp.util.files import private_directory
 
 INTERFACE = "127.0.0.1"
 DID_HEADERS = ("x-at-mcp-account-did", "x-kite-account-did")

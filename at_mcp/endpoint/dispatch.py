@@ -1,12 +1,18 @@
 """MCP itself, in both its eras, whatever carries the messages. It keeps no sessions."""
 
+import json
+import re
 from collections.abc import Callable
-from itertools import repeat
-from typing import Any
+from typing import Any, NoReturn
 
 import mcp_types
-from attrs import define, field, frozen
-from mcp_types import CLIENT_CAPABILITIES_META_KEY, SERVER_INFO_META_KEY, jsonrpc
+from attrs import define, field
+from mcp_types import (
+    CLIENT_CAPABILITIES_META_KEY,
+    PROTOCOL_VERSION_META_KEY,
+    SERVER_INFO_META_KEY,
+    jsonrpc,
+)
 from mcp_types.version import (
     HANDSHAKE_PROTOCOL_VERSIONS,
     LATEST_HANDSHAKE_VERSION,
@@ -16,17 +22,29 @@ from twisted.logger import Logger
 
 from at_mcp import __version__
 from at_mcp.accounts.call import Caller
-from at_mcp.accounts.grants import Scope
-from at_mcp.endpoint.messages import MAX_BATCH_MESSAGES, RpcError, claimed_version, id_of
-from at_mcp.quoting import excerpt
+from at_mcp.accounts.grants import Grant
+from at_mcp.protocol.syntax import Json
 from at_mcp.settings import Format
-from at_mcp.syntax import Json
-from at_mcp.tools.catalogue import all_tools, listing, permits
-from at_mcp.tools.declaration import Tool
-from at_mcp.tools.invocation import FindIdentity, Toolbox
-from at_mcp.tools.results import mcp_result
-from at_mcp.waiting import gather
+from at_mcp.toolkit.catalogue import check_scope
+from at_mcp.toolkit.invocation import FindIdentity, Toolbox, mcp_result
+from at_mcp.util.deferreds import gather
+from at_mcp.util.escaping import excerpt
 
+MAX_MESSAGE_BYTES = 32 * 1024 * 1024
+MAX_BATCH_MESSAGES = 50
+# Parsing more would hold up every account. No commit that a PDS takes has room for as many.
+MAX_VALUES = 1_000_000
+TOO_LARGE = (
+    f"A request may be {MAX_MESSAGE_BYTES // 2**20} MB. Give large pictures by path, not as data."
+)
+
+# Of a message that is not parsed, this much of each end is searched for its id.
+END_BYTES = 1024
+# Clients write a request's id before its params or after them, beside its other plain members.
+_MEMBER = rb'\s*"\w+"\s*:\s*"[^"]*"\s*'
+_ID = rb'\s*"id"\s*:\s*(0|-?[1-9]\d{0,17}|"[ !#-\[\]-~]*")\s*'
+_ID_FIRST = re.compile(rb"\s*\{(?:%b,)*%b[,}]" % (_MEMBER, _ID))
+_ID_LAST = re.compile(rb",%b(?:,%b)*\}\s*\Z" % (_ID, _MEMBER))
 SERVER_INFO = {"name": "at_mcp", "title": "at-mcp", "version": __version__}
 CAPABILITIES: Json = {"tools": {}}
 INSTRUCTIONS = """\
@@ -59,32 +77,71 @@ _HANDSHAKE_METHODS: _Methods = {
 _CACHE_HINTS = {"ttlMs": 60_000, "cacheScope": "private"}
 
 
-@frozen
-class Access:
-    """Who a client is, and what it may do. `name` is its grant's id, if it has one."""
+class RpcError(Exception):
+    def __init__(self, code: int, message: str, data: object = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.data = data
 
-    name: str
-    scope: Scope
-    format: Format
-    tools: str
-    find_identity: FindIdentity
+    def reply(self, request_id: object = None) -> Json:
+        error = {"code": self.code, "message": str(self)}
+        data = {} if self.data is None else {"data": self.data}
+        return {"jsonrpc": "2.0", "id": request_id, "error": error | data}
 
 
-def tool_called(message: object) -> Tool | None:
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(constant)
+
+
+_STRICT = json.JSONDecoder(parse_constant=_refuse)
+
+
+def decode(body: bytes) -> Any:
+    if len(body) > MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
+        raise RpcError(jsonrpc.INVALID_REQUEST, f"A request may hold {MAX_VALUES:,} values.")
+    try:
+        return _STRICT.decode(body.decode("utf-8-sig", "surrogatepass"))
+    except (ValueError, RecursionError):
+        raise RpcError(jsonrpc.PARSE_ERROR, "The message is not JSON, or nests too deep.") from None
+
+
+def id_of(message: object) -> str | int | None:
+    found = message.get("id") if isinstance(message, dict) else None
+    return found if type(found) in (str, int) else None
+
+
+def id_in_unparsed(line: bytes) -> object:
+    """Of a request that cannot be parsed. Refused without it, its client would wait for ever."""
+    found = _ID_FIRST.match(line[:END_BYTES]) or _ID_LAST.search(line[-END_BYTES:])
+    return found and json.loads(found[1])
+
+
+def claimed_version(message: object) -> object:
+    """The revision in a message's `_meta`, which only the stateless era puts there."""
     match message:
-        case {"method": "tools/call", "params": {"name": str(name)}}:
-            return all_tools().get(name)
+        case {"params": {"_meta": dict(meta)}}:
+            return meta.get(PROTOCOL_VERSION_META_KEY)
     return None
 
 
 @define
 class Dispatcher:
+    """Answers JSON-RPC messages, for the HTTP front and the stdio front alike."""
+
     _toolbox: Toolbox
     _in_flight: dict[tuple[str, object], list[Caller]] = field(factory=dict, init=False)
     _log = Logger()
 
+    def admit(self, grant: Grant, body: object) -> None:
+        """Raises `OutOfScope` if any call in `body` would, so that none of a batch need start."""
+        for message in body if isinstance(body, list) else [body]:
+            match message:
+                case {"method": "tools/call", "params": {"name": str(name)}}:
+                    if tool := self._toolbox.catalogue.tools.get(name):
+                        check_scope(grant, tool)
+
     async def answer_all(
-        self, body: object, access: Access, new_caller: Callable[[object], Caller]
+        self, body: object, find_identity: FindIdentity, new_caller: Callable[[], Caller]
     ) -> Json | list[Json] | None:
         """
         The reply to a message or a batch of them; None if none is due.
@@ -92,24 +149,26 @@ class Dispatcher:
         The front must settle each caller that it makes, once it has written the reply or failed to.
         """
         if not isinstance(body, list):
-            return await self._answer(body, access, new_caller(body))
+            return await self._answer(body, find_identity, new_caller())
         if not 1 <= len(body) <= MAX_BATCH_MESSAGES or any(map(claimed_version, body)):
             problem = f"A batch holds 1 to {MAX_BATCH_MESSAGES} messages of a handshake revision."
             return RpcError(jsonrpc.INVALID_REQUEST, problem).reply()
-        replies = await gather(map(self._answer, body, repeat(access), map(new_caller, body)))
+        replies = await gather(self._answer(each, find_identity, new_caller()) for each in body)
         return [reply for reply in replies if reply is not None] or None
 
-    async def _answer(self, message: object, access: Access, caller: Caller) -> Json | None:
+    async def _answer(
+        self, message: object, find_identity: FindIdentity, caller: Caller
+    ) -> Json | None:
         request_id = id_of(message)
         try:
             match message:
                 case {"jsonrpc": "2.0", "method": str(method), **rest} if "id" not in rest:
-                    self._notified(method, rest.get("params"), access)
+                    self._notified(method, rest.get("params"), caller.grant.id)
                     return None
                 case {"jsonrpc": "2.0", "method": str(method), **rest} if request_id is not None:
                     params, version = rest.get("params"), claimed_version(message)
-                    self._make_cancellable((access.name, request_id), caller)
-                    result = await self._request(method, params, version, access, caller)
+                    self._make_cancellable((caller.grant.id, request_id), caller)
+                    result = await self._request(method, params, version, find_identity, caller)
                     return {"jsonrpc": "2.0", "id": request_id, "result": result}
                 case {"jsonrpc": "2.0", **rest} if "method" not in rest and (
                     "result" in rest or "error" in rest
@@ -136,14 +195,14 @@ class Dispatcher:
 
         caller.answered.addCallback(forget)
 
-    def _notified(self, method: str, params: object, access: Access) -> None:
+    def _notified(self, method: str, params: object, grant_id: str) -> None:
         match method, params:
             case "notifications/cancelled", {"requestId": str(request_id) | int(request_id)}:
-                for caller in list(self._in_flight.get((access.name, request_id), ())):
+                for caller in list(self._in_flight.get((grant_id, request_id), ())):
                     caller.leave()
 
     async def _request(
-        self, method: str, params: Any, version: object, access: Access, caller: Caller
+        self, method: str, params: Any, version: object, find_identity: FindIdentity, caller: Caller
     ) -> Json:
         modern = version is not None
         if modern and not isinstance(version, str):
@@ -165,24 +224,34 @@ class Dispatcher:
             case "ping" | "logging/setLevel":
                 result = {}
             case "tools/list":
-                network = self._toolbox.runtime.network
-                result = {"tools": listing(network, access.scope, access.format, access.tools)}
+                result = {"tools": self._listing(caller.grant)}
             case "tools/call":
-                result = await self._call(params["name"], params.get("arguments"), access, caller)
+                result = await self._call(
+                    params["name"], params.get("arguments"), find_identity, caller
+                )
         if not modern:
             return result
         hints = {} if method == "tools/call" else _CACHE_HINTS
         meta = {SERVER_INFO_META_KEY: SERVER_INFO}
         return {**result, **hints, "resultType": "complete", "_meta": meta}
 
-    async def _call(self, name: str, given: object, access: Access, caller: Caller) -> Json:
-        tool = all_tools().get(name)
-        if tool is None or not permits(access.scope, tool):
+    def _format(self, grant: Grant) -> Format:
+        return grant.format or self._toolbox.runtime.settings.format
+
+    def _listing(self, grant: Grant) -> list[Json]:
+        settings, catalogue = self._toolbox.runtime.settings, self._toolbox.catalogue
+        names = grant.tools or settings.tools
+        return catalogue.listing(settings.network, grant, self._format(grant), names)
+
+    async def _call(
+        self, name: str, given: object, find_identity: FindIdentity, caller: Caller
+    ) -> Json:
+        if (tool := self._toolbox.catalogue.tools.get(name)) is None:
             raise RpcError(jsonrpc.INVALID_PARAMS, f"Unknown tool: {excerpt(name)}")
-        format = access.format
+        format = self._format(caller.grant)
         if tool.read_only and isinstance(given, dict):
             given, format = _take_format(given, format)
-        outcome = await self._toolbox.invoke(tool, given, access.find_identity, caller)
+        outcome = await self._toolbox.invoke(tool, given, find_identity, caller)
         return mcp_result(outcome, format)
 
 

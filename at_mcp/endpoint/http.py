@@ -14,19 +14,25 @@ from twisted.python.failure import Failure
 from twisted.web.server import Request
 from werkzeug.exceptions import MethodNotAllowed, NotFound
 
-from at_mcp import codec
 from at_mcp.accounts.call import Caller
-from at_mcp.accounts.grants import Grant, GrantFile
+from at_mcp.accounts.grants import GrantFile, IssuedGrant
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.roster import Roster
-from at_mcp.endpoint import dispatch, messages
 from at_mcp.endpoint.addresses import DID_HEADERS
-from at_mcp.endpoint.dispatch import Access, Dispatcher
-from at_mcp.endpoint.gate import GatedRequest, GatedSite, Refusal, header_values
-from at_mcp.endpoint.messages import RpcError
+from at_mcp.endpoint.admission import AdmissionSite, AdmittedRequest, Refusal, header_values
+from at_mcp.endpoint.dispatch import (
+    MAX_MESSAGE_BYTES,
+    TOO_LARGE,
+    Dispatcher,
+    RpcError,
+    claimed_version,
+    decode,
+    id_of,
+)
 from at_mcp.errors import SetupError
-from at_mcp.syntax import is_did
-from at_mcp.tools.catalogue import permits
+from at_mcp.protocol.syntax import is_did
+from at_mcp.toolkit.catalogue import OutOfScope
+from at_mcp.util import codec
 
 _BEARER = re.compile(r"bearer +([!-~]+)", re.IGNORECASE)
 
@@ -39,17 +45,17 @@ class McpEndpoint:
     _app = Klein()
     _log = Logger()
 
-    def site(self) -> GatedSite:
-        return GatedSite(
+    def site(self) -> AdmissionSite:
+        return AdmissionSite(
             self._app.resource(),
             self._roster.runtime.clock,
             self._grant,
-            messages.MAX_MESSAGE_BYTES,
-            messages.TOO_LARGE,
+            MAX_MESSAGE_BYTES,
+            TOO_LARGE,
         )
 
     @_app.route("/mcp", methods=["POST"], strict_slashes=False)
-    def _post(self, request: GatedRequest) -> Deferred[None]:
+    def _post(self, request: AdmittedRequest) -> Deferred[None]:
         callers: list[Caller] = []
 
         def hung_up(_: object) -> None:
@@ -80,7 +86,7 @@ class McpEndpoint:
             refusal = Refusal(405, "method_not_allowed", "There are no sessions or streams: POST.")
         return (failure.value if isinstance(failure.value, Refusal) else refusal).render(request)
 
-    def _grant(self, request: Request) -> Grant:
+    def _grant(self, request: Request) -> IssuedGrant:
         offered = header_values(request, "authorization")
         if not offered:
             raise Refusal(401, "grant_required", "Get a grant with: at-mcp connection NAME")
@@ -110,23 +116,23 @@ class McpEndpoint:
         async def find_identity() -> IdentityService:
             return identity
 
-        def new_caller(message: object) -> Caller:
-            callers.append(Caller(grant.id, gone=request.channel is None))
+        def new_caller() -> Caller:
+            callers.append(Caller(grant, gone=request.channel is None))
             return callers[-1]
 
-        settings = self._roster.runtime.settings
-        format, tools = grant.format or settings.format, grant.tools or settings.tools
-        access = Access(grant.id, grant.scope, format, tools, find_identity)
         request.setHeader("content-type", "application/json")
         message = None
         try:
-            message = messages.decode(body)
+            message = decode(body)
             modern = check_revision(request, message)
         except RpcError as error:
             request.setResponseCode(400)
-            return codec.encode(error.reply(messages.id_of(message)))
-        _check_scope(grant, message)
-        reply = await self._dispatcher.answer_all(message, access, new_caller)
+            return codec.encode(error.reply(id_of(message)))
+        try:
+            self._dispatcher.admit(grant, message)
+        except OutOfScope as refusal:
+            raise Refusal(403, "out_of_scope", str(refusal), tool=refusal.tool.name) from None
+        reply = await self._dispatcher.answer_all(message, find_identity, new_caller)
         request.setResponseCode(_status(reply, modern))
         return b"" if reply is None else codec.encode(reply)
 
@@ -138,13 +144,6 @@ def _confirm(request: Request, did: str) -> None:
             raise Refusal(400, "invalid_account_binding", f"{name} must hold one DID.")
         if claims and claims != [did]:
             raise Refusal(409, "account_identity_mismatch", "The grant is for another account.")
-
-
-def _check_scope(grant: Grant, body: object) -> None:
-    for message in body if isinstance(body, list) else [body]:
-        if (tool := dispatch.tool_called(message)) and not permits(grant.scope, tool):
-            problem = f"{tool.name} needs a {tool.scope} grant, and this one is {grant.scope}."
-            raise Refusal(403, "out_of_scope", problem, tool=tool.name)
 
 
 def check_revision(request: Request, message: object) -> bool:
@@ -159,7 +158,7 @@ def check_revision(request: Request, message: object) -> bool:
         for value in header_values(request, name)
     ]
     version = dict(pairs).get(inbound.MCP_PROTOCOL_VERSION_HEADER)
-    if messages.claimed_version(message) is None and version in (
+    if claimed_version(message) is None and version in (
         None,
         *HANDSHAKE_PROTOCOL_VERSIONS,
     ):

@@ -7,22 +7,31 @@ from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
-from at_mcp import codec
 from at_mcp.accounts.call import Caller
-from at_mcp.endpoint import messages
-from at_mcp.endpoint.dispatch import Access, Dispatcher
+from at_mcp.accounts.grants import Grant
+from at_mcp.endpoint.dispatch import (
+    END_BYTES,
+    MAX_MESSAGE_BYTES,
+    TOO_LARGE,
+    Dispatcher,
+    RpcError,
+    decode,
+    id_in_unparsed,
+)
 from at_mcp.endpoint.flushing import Flusher
-from at_mcp.endpoint.messages import END_BYTES, RpcError, id_in_unparsed
+from at_mcp.toolkit.invocation import FindIdentity
+from at_mcp.util import codec
 
 
 @implementer(IHalfCloseableProtocol)
 class StdioFront(Protocol):
     """`ended` fires once the input has ended and every call on it has been answered."""
 
-    def __init__(self, dispatcher: Dispatcher, access: Access) -> None:
+    def __init__(self, dispatcher: Dispatcher, grant: Grant, find_identity: FindIdentity) -> None:
         self.ended: Deferred[None] = Deferred()
         self._dispatcher = dispatcher
-        self._access = access
+        self._grant = grant
+        self._find_identity = find_identity
         self._line = bytearray()
         self._too_long = False
         self._callers: set[Caller] = set()
@@ -39,11 +48,7 @@ class StdioFront(Protocol):
             line, self._line = bytes(self._line), bytearray()
             if self._too_long:
                 self._too_long = False
-                self._send(
-                    RpcError(jsonrpc.INVALID_REQUEST, messages.TOO_LARGE).reply(
-                        id_in_unparsed(line)
-                    )
-                )
+                self._send(RpcError(jsonrpc.INVALID_REQUEST, TOO_LARGE).reply(id_in_unparsed(line)))
             elif line and not line.isspace():
                 self._unanswered += 1
                 ensureDeferred(self._answer(line))
@@ -65,7 +70,7 @@ class StdioFront(Protocol):
 
     def _extend(self, data: bytes) -> None:
         self._line += data
-        if len(self._line) > messages.MAX_MESSAGE_BYTES:
+        if len(self._line) > MAX_MESSAGE_BYTES:
             self._too_long = True
         if self._too_long:
             del self._line[END_BYTES:-END_BYTES]
@@ -73,8 +78,8 @@ class StdioFront(Protocol):
     async def _answer(self, line: bytes) -> None:
         callers = []
 
-        def new_caller(message: object) -> Caller:
-            callers.append(caller := Caller(self._access.name))
+        def new_caller() -> Caller:
+            callers.append(caller := Caller(self._grant))
             self._callers.add(caller)
             return caller
 
@@ -82,7 +87,7 @@ class StdioFront(Protocol):
         try:
             try:
                 reply = await self._dispatcher.answer_all(
-                    messages.decode(line), self._access, new_caller
+                    decode(line), self._find_identity, new_caller
                 )
             except RpcError as error:
                 reply = error.reply(id_in_unparsed(line))

@@ -1,22 +1,131 @@
-"""An event as a receiver gets it, from a notification or from a commit on the stream."""
+"""
+An event, from a notification or a commit on the stream: whom it is for, and its body.
+
+An event is made from views, but has only the fields named here. Add one on purpose, with its
+line in the manual; events already queued will lack it. Never remove or rename one.
+"""
 
 from collections.abc import Iterable
+from typing import Any, TypeAlias
 
 import msgspec
 from attrs import frozen
 
 from at_mcp.errors import Unreadable
-from at_mcp.inbound.body import event_body
-from at_mcp.inbound.matching import COLLECTIONS, KINDS, OWN, POST, addressed, subject_uri
-from at_mcp.inbound.wire import Frame
-from at_mcp.network import Network
+from at_mcp.inbound.frames import Frame
+from at_mcp.protocol.network import Network
+from at_mcp.protocol.syntax import AtUri, Json, is_at_uri, is_did, is_record_key
+from at_mcp.social.content import content_of, reply_uri
+from at_mcp.social.fields import child, children, kind_of, string
+from at_mcp.social.notifications import notification_of
 from at_mcp.store.outbox import Event
-from at_mcp.syntax import AtUri, Json, is_at_uri, is_did, is_record_key
-from at_mcp.views.answers import child, string
-from at_mcp.views.content import content_of, reply_uri
-from at_mcp.views.notifications import notification_of
+from at_mcp.util import codec
 
+POST = "feed.post"
+COLLECTIONS = (POST, "feed.like", "feed.repost")
+OWN = "own_repo"
+# An event's kind is that of the first of these reasons that it has.
+KINDS = {
+    **{reason: f"inbound_{reason}" for reason in ("reply", "mention", "quote", "like", "repost")},
+    OWN: "own_repo_commit",
+}
+# Each field's name, with its own fields if it is an object or a list of objects.
+_Fields: TypeAlias = "dict[str, _Fields | None]"
 _WITH_A_THREAD = ("mention", "reply", "quote")
+
+
+def addressed(network: Network, author: str, collection: str, record: Json) -> dict[str, list[str]]:
+    """Each DID that a commit concerns, with its reasons. `collection` has no namespace."""
+    reasons = {author: [OWN]}
+    subject = _repository(subject_uri(network, collection, record))
+    if collection == POST:
+        named = [
+            *((did, "mention") for did in _mentioned(network, record)),
+            (_repository(reply_uri(record, "parent")), "reply"),
+            (_repository(reply_uri(record, "root")), "reply"),
+            (subject, "quote"),
+        ]
+    else:
+        named = [(subject, collection.removeprefix("feed."))]
+    for did, reason in named:
+        if did and reason not in (known := reasons.setdefault(did, [])):
+            known.append(reason)
+    return reasons
+
+
+def subject_uri(network: Network, collection: str, record: Json) -> str | None:
+    """What a record likes, reposts or quotes."""
+    if collection != POST:
+        return string(child(record, "subject"), "uri")
+    embed = child(record, "embed")
+    match kind_of(network, embed):
+        case "embed.record":
+            return string(child(embed, "record"), "uri")
+        case "embed.recordWithMedia":
+            return string(child(child(embed, "record"), "record"), "uri")
+    return None
+
+
+def _mentioned(network: Network, record: Json) -> list[str | None]:
+    return [
+        string(feature, "did")
+        for facet in children(record, "facets")
+        for feature in children(facet, "features")
+        if kind_of(network, feature) == "richtext.facet#mention"
+    ]
+
+
+def _repository(uri: str | None) -> str | None:
+    return uri.split("/", 3)[2] if uri and uri.startswith("at://") else None
+
+
+def _fields(plain: str, **nested: _Fields) -> _Fields:
+    return {**dict.fromkeys(plain.split()), **nested}
+
+
+_LABEL = _fields("val src neg exp uri")
+_AUTHORED = _fields(
+    "uri cid created_at indexed_at author author_did display_name",
+    labels=_LABEL,
+    author_labels=_LABEL,
+    author_verification=_fields("verified trusted_verifier"),
+    author_status=_fields("live url title expires_at"),
+    author_viewer=_fields(
+        "following followed_by blocking blocking_by_list blocked_by muted muted_by_list"
+    ),
+)
+_CONTENT = _fields(
+    "text raw_text langs tags web_url embed_type unsupported_embed abridged",
+    facets=_fields("type text uri did tag"),
+    images=_fields("alt thumb fullsize blob_cid mime_type size availability"),
+    link=_fields("uri title description thumb publication author published_at reading_minutes"),
+    video=_fields("alt thumbnail playlist"),
+)
+_QUOTE = _fields(
+    "status kind record_type nested_uri name description creator creator_did"
+    " like_count repost_count reply_count quote_count"
+)
+_FROM_EITHER = _fields(
+    "source kind matched_did inbound? subject_uri reply_parent_uri reply_root_uri"
+    " thread_root_uri thread_parent_uri",
+    network=_fields("name label"),
+    quote=_AUTHORED | _CONTENT | _QUOTE,
+)
+_FROM_NOTIFICATIONS = _fields("reason subject_post_uri", starter_pack=_fields("uri name"))
+_FROM_THE_STREAM = _fields("reasons did collection rkey operation time_us reply_parent_cid")
+_EVENT = _AUTHORED | _CONTENT | _FROM_EITHER | _FROM_NOTIFICATIONS | _FROM_THE_STREAM
+
+
+def event_body(fields: Json) -> bytes:
+    return codec.encode(_only(fields, _EVENT))
+
+
+def _only(value: Any, fields: "_Fields | None") -> Any:
+    if fields is None or value is None:
+        return value
+    if isinstance(value, list):
+        return [_only(each, fields) for each in value]
+    return {name: _only(each, fields[name]) for name, each in value.items() if name in fields}
 
 
 def notification_event(
@@ -34,7 +143,7 @@ def notification_event(
 
 
 @frozen
-class Commit:
+class StreamedCommit:
     """A stranger's change to a post, like or repost. `collection` has no namespace."""
 
     network: Network
@@ -43,7 +152,7 @@ class Commit:
     record: Json
 
     @classmethod
-    def read(cls, network: Network, frame: Frame) -> "Commit | None":
+    def read(cls, network: Network, frame: Frame) -> "StreamedCommit | None":
         """None for another collection. Raises `Unreadable`."""
         commit = frame.commit
         if not (isinstance(commit, dict) and isinstance(commit.get("collection"), str)):

@@ -15,18 +15,26 @@ from twisted.python.failure import Failure
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
 from at_mcp.errors import Unreadable
-from at_mcp.inbound import wire
-from at_mcp.inbound.consumers import uses_inbox
-from at_mcp.inbound.events import Commit
-from at_mcp.inbound.matching import COLLECTIONS, OWN
-from at_mcp.quoting import excerpt
+from at_mcp.inbound.events import COLLECTIONS, OWN, StreamedCommit
+from at_mcp.inbound.frames import (
+    Frame,
+    Gap,
+    Notice,
+    decode,
+    only_concerns_others,
+    says_too_old,
+    subscription,
+    wire_for,
+)
+from at_mcp.inbound.webhooks import uses_inbox
+from at_mcp.protocol.syntax import format_time, is_tid, parse_time, tid_time
+from at_mcp.social.fields import string
 from at_mcp.store.database import StateUnavailable
-from at_mcp.store.outbox import RECEIPT_SECONDS
-from at_mcp.store.stream import Intake, Position, Streamed, StreamProgress
-from at_mcp.syntax import format_time, is_tid, parse_time, tid_time
-from at_mcp.views.answers import string
-from at_mcp.waiting import Backoff
-from at_mcp.xrpc.tls import Trust
+from at_mcp.store.outbox import SEEN_SECONDS
+from at_mcp.store.stream import EnqueueResult, Streamed, StreamPosition, StreamProgress
+from at_mcp.util.deferreds import Backoff
+from at_mcp.util.escaping import excerpt
+from at_mcp.xrpc.endpoints import Trust
 from at_mcp.xrpc.websocket import Disconnected, listen
 
 _SAVE_SECONDS = 1
@@ -41,10 +49,10 @@ _FAILED = "Jetstream failed unexpectedly; the log has the cause."
 
 
 @define(eq=False)
-class Subscription(Service):
+class StreamSubscription(Service):
     """Has the stream collect for the account that it runs beneath."""
 
-    _listeners: dict[str, "Subscription"]
+    _listeners: dict[str, "StreamSubscription"]
     identity: IdentityService
     arrived: Callable[[], object]
     _started: Callable[[], object]
@@ -77,20 +85,20 @@ class Follower(Service):
         trust: Trust,
         store: StreamProgress,
         url: str,
-        listeners: dict[str, Subscription],
+        listeners: dict[str, StreamSubscription],
     ) -> None:
         self.connected = False
         self.skipped = 0
         self._reactor, self._runtime, self._trust = reactor, runtime, trust
         self._clock, self._network = runtime.clock, runtime.network
         self._store = store
-        self._url, self._wire = url, wire.wire_for(url)
+        self._url, self._wire = url, wire_for(url)
         self._listeners = listeners
         self._backoff = Backoff(self._clock, self._attempt, longest=_LONGEST_PAUSE)
         self._connection: Deferred[Any] | None = None
         self._next_save: IDelayedCall | None = None
         self._batch: list[Streamed] = []
-        self._position: Position | None = None
+        self._position: StreamPosition | None = None
         self._heard_at = -inf
         self._cursor_refused = False
         self._trouble: str | None = None
@@ -112,14 +120,14 @@ class Follower(Service):
         """Follow for a while, if there is reason to. False if there will be none again."""
         raise NotImplementedError
 
-    async def _accept(self, batch: list[Streamed], position: Position) -> Intake:
+    async def _accept(self, batch: list[Streamed], position: StreamPosition) -> EnqueueResult:
         raise NotImplementedError
 
-    def _ends(self, intake: Intake) -> bool:
+    def _ends(self, intake: EnqueueResult) -> bool:
         """Whether the connection has done what it can."""
         return False
 
-    def _listener(self, did: str) -> Subscription | None:
+    def _listener(self, did: str) -> StreamSubscription | None:
         listener = self._listeners.get(did)
         return listener if listener and self._clock.seconds() < listener.until else None
 
@@ -140,9 +148,7 @@ class Follower(Service):
         if not self.running:
             return
         began, saved = self._clock.seconds(), self._position
-        url = wire.subscription(
-            self._url, [self._network.nsid(each) for each in COLLECTIONS], cursor
-        )
+        url = subscription(self._url, [self._network.nsid(each) for each in COLLECTIONS], cursor)
         listening = listen(
             self._reactor,
             self._clock,
@@ -164,7 +170,7 @@ class Follower(Service):
         if self._clock.seconds() - began > _LONGEST_PAUSE:
             self._backoff.reset()
 
-    def _resume(self, saved: Position) -> int:
+    def _resume(self, saved: StreamPosition) -> int:
         """The cursor to connect with."""
         self._batch, self._position, now = [], saved, self._clock.seconds()
         if now - saved.time_us / 1e6 > (self._wire.keeps_seconds or inf):
@@ -182,7 +188,7 @@ class Follower(Service):
         if next_save is not None and next_save.active():
             next_save.reset(0)
 
-    async def _save(self) -> Intake:
+    async def _save(self) -> EnqueueResult:
         assert self._position is not None
         batch, self._batch = self._batch, []
         intake = await self._accept(batch, self._position)
@@ -200,33 +206,33 @@ class Follower(Service):
     def _received(self, data: bytes) -> None:
         now = self._clock.seconds()
         sampled = 0 <= now - self._heard_at < _SAMPLE_SECONDS
-        if sampled and wire.only_concerns_others(data, self._listeners.keys()):
+        if sampled and only_concerns_others(data, self._listeners.keys()):
             return
         with self._surviving():
             self._read(data, now)
 
     def _read(self, data: bytes, now: float) -> None:
-        match wire.decode(self._wire, data):
-            case wire.Frame() as frame:
+        match decode(self._wire, data):
+            case Frame() as frame:
                 self._heard_at = now
-                self._position = Position(self._url, frame.cursor, frame.time_us)
+                self._position = StreamPosition(self._url, frame.cursor, frame.time_us)
                 if frame.commit is not None:
                     self._match(frame)
-            case wire.Gap():
+            case Gap():
                 self._note_gap()
-            case wire.Notice(name, is_error=True):
+            case Notice(name, is_error=True):
                 self._report(f"Jetstream ended the stream with {excerpt(name)}.")
             case None:
                 self.skipped += 1
 
-    def _match(self, frame: wire.Frame) -> None:
-        if (commit := Commit.read(self._network, frame)) is None:
+    def _match(self, frame: Frame) -> None:
+        if (commit := StreamedCommit.read(self._network, frame)) is None:
             return
         for did, reasons in commit.addressed().items():
             listener = self._listener(did)
             if listener is None or (listener.for_inbox and OWN in reasons) or _is_old(commit):
                 continue
-            before = Position(self._url, frame.cursor - 1, frame.time_us - 1)
+            before = StreamPosition(self._url, frame.cursor - 1, frame.time_us - 1)
             with self._surviving():
                 self._batch.append(Streamed(commit.event(did, reasons), before, listener.for_inbox))
                 self._hurry()
@@ -258,7 +264,7 @@ class Follower(Service):
         if cause.rejection is not None and cursor is not None:
             # A server that refuses its own old cursor still takes a time, and says what it lacks.
             self._cursor_refused = True
-            if wire.says_too_old(cause.rejection):
+            if says_too_old(cause.rejection):
                 self._note_gap()
 
     def _hang_up(self) -> None:
@@ -280,13 +286,13 @@ class Follower(Service):
             self._log.error("{gap}", gap=gap)
 
 
-def _is_old(commit: Commit) -> bool:
+def _is_old(commit: StreamedCommit) -> bool:
     """Whether its receipt may have expired. A server sends old records again after a resync."""
     sent, made = commit.frame.time_us / 1e6, inf
     with suppress(ValueError, OverflowError):
         made = parse_time(string(commit.record, "createdAt") or "")
     # A record with no date, or one far ahead, would be new for ever. Its key may hold a time.
     key = string(commit.frame.commit, "rkey") or ""
-    if commit.record and made - sent > RECEIPT_SECONDS and is_tid(key):
+    if commit.record and made - sent > SEEN_SECONDS and is_tid(key):
         made = tid_time(key)
-    return sent - made > RECEIPT_SECONDS
+    return sent - made > SEEN_SECONDS

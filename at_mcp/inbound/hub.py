@@ -13,16 +13,15 @@ from at_mcp.accounts.config import Account
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.errors import SetupError
-from at_mcp.inbound.consumers import check_delivery, uses_inbox, webhook_for
 from at_mcp.inbound.inbox import Inbox
-from at_mcp.inbound.lane import Lane
 from at_mcp.inbound.poller import Poller
 from at_mcp.inbound.sweep import OVERLAP_SECONDS
-from at_mcp.store.outbox import Entry, Outbox
-from at_mcp.store.progress import Progress
+from at_mcp.inbound.webhooks import Lane, check_delivery, uses_inbox, webhook_for
+from at_mcp.protocol.syntax import Json, format_time
+from at_mcp.store.checkpoints import Checkpoints
+from at_mcp.store.outbox import EventStatus, Outbox
 from at_mcp.store.stream import StreamProgress
-from at_mcp.syntax import Json, format_time
-from at_mcp.xrpc.tls import Trust
+from at_mcp.xrpc.endpoints import Trust
 
 if TYPE_CHECKING:
     from at_mcp.inbound.jetstream import Jetstream
@@ -45,7 +44,7 @@ class Inbound(MultiService):
         self._outbox = Outbox(
             runtime.database, settings.inbound_max_events, settings.inbound_max_bytes
         )
-        self._progress = Progress(runtime.database, self._outbox)
+        self._progress = Checkpoints(runtime.database, self._outbox)
         self._phases = (number * _GOLDEN % 1 for number in count())
         self._stream: Jetstream | None = None
         if background and settings.jetstream:
@@ -178,7 +177,7 @@ def _problem(identity: IdentityService) -> str | None:
     return " ".join(dict.fromkeys(filter(None, problems))) or None
 
 
-def _listed(entry: Entry) -> Json:
+def _listed(entry: EventStatus) -> Json:
     return {
         "id": entry.id,
         "state": "set_aside" if entry.set_aside else "pending",

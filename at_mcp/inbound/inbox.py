@@ -11,9 +11,9 @@ from twisted.logger import Logger
 from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError
 from at_mcp.inbound.poller import Poller
+from at_mcp.store.checkpoints import Checkpoints
 from at_mcp.store.outbox import Queue, Selection
-from at_mcp.store.progress import Progress
-from at_mcp.waiting import OutOfTime
+from at_mcp.util.deferreds import OutOfTime
 
 LOOK_BACK_SECONDS = 24 * 3600
 _SWEEP_WHILE_WAITING_SECONDS = 3
@@ -30,7 +30,7 @@ class Inbox(Service):
     name = "inbox"
     _log = Logger()
 
-    def __init__(self, store: Progress, poller: Poller) -> None:
+    def __init__(self, store: Checkpoints, poller: Poller) -> None:
         self.fault: str | None = None
         self._poller = poller
         self._store, self._outbox = store, store.outbox

@@ -21,9 +21,9 @@ from twisted.internet.defer import Deferred, DeferredList
 
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.runtime import Runtime
-from at_mcp.inbound.follower import Follower, Subscription
-from at_mcp.store.stream import Intake, Position, Streamed, StreamProgress
-from at_mcp.xrpc.tls import Trust
+from at_mcp.inbound.follower import Follower, StreamSubscription
+from at_mcp.store.stream import EnqueueResult, Streamed, StreamPosition, StreamProgress
+from at_mcp.xrpc.endpoints import Trust
 
 # After this long without a frame, a stream has caught up.
 _QUIET_SECONDS = 5
@@ -62,12 +62,14 @@ class Jetstream(Follower):
             return 0
         return max((self._heard_at if self.connected else now) - self._position.time_us / 1e6, 0)
 
-    def subscribe(self, identity: IdentityService, arrived: Callable[[], object]) -> Subscription:
+    def subscribe(
+        self, identity: IdentityService, arrived: Callable[[], object]
+    ) -> StreamSubscription:
         def started() -> None:
             self._begin()
             self._replay(self._replays.keys() & {identity.did})
 
-        return Subscription(self._listeners, identity, arrived, started)
+        return StreamSubscription(self._listeners, identity, arrived, started)
 
     def startService(self) -> None:
         super().startService()
@@ -88,12 +90,12 @@ class Jetstream(Follower):
             await self._follow(self._resume(saved))
         else:
             # So that nothing is lost if the first connection fails, or the process does.
-            self._position = Position("", 0, int(self._clock.seconds() * 1e6))
+            self._position = StreamPosition("", 0, int(self._clock.seconds() * 1e6))
             await self._accept([], self._position)
             await self._follow(None)
         return True
 
-    async def _accept(self, batch: list[Streamed], position: Position) -> Intake:
+    async def _accept(self, batch: list[Streamed], position: StreamPosition) -> EnqueueResult:
         intake = await self._store.accept_live(batch, position, self._clock.seconds())
         for name in {self._listeners[did].identity.name for did in intake.behind}:
             if name not in self.paused_by:
@@ -126,7 +128,7 @@ class Replay(Follower):
         super().startService()
         self._backoff.start()
 
-    def _listener(self, did: str) -> Subscription | None:
+    def _listener(self, did: str) -> StreamSubscription | None:
         # Also once the account has stopped: the position must not pass an event unmatched.
         return self._listeners[did] if did == self._did else None
 
@@ -142,8 +144,8 @@ class Replay(Follower):
             await self._follow(self._resume(saved))
         return True
 
-    async def _accept(self, batch: list[Streamed], position: Position) -> Intake:
+    async def _accept(self, batch: list[Streamed], position: StreamPosition) -> EnqueueResult:
         return await self._store.accept_replayed(self._did, batch, position, self._clock.seconds())
 
-    def _ends(self, intake: Intake) -> bool:
+    def _ends(self, intake: EnqueueResult) -> bool:
         return bool(intake.behind) or intake.caught_up or super()._listener(self._did) is None

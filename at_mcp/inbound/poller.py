@@ -23,14 +23,16 @@ from twisted.internet.task import LoopingCall
 from twisted.logger import Logger
 
 from at_mcp.accounts.call import Caller
+from at_mcp.accounts.grants import Grant
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.errors import CallError, Code
-from at_mcp.inbound.consumers import uses_inbox
 from at_mcp.inbound.sweep import OVERLAP_SECONDS, Sweeper
+from at_mcp.inbound.webhooks import uses_inbox
+from at_mcp.protocol.methods import Method
+from at_mcp.protocol.syntax import Json
+from at_mcp.store.checkpoints import Checkpoints, LaneProgress
 from at_mcp.store.outbox import Queue
-from at_mcp.store.progress import LaneProgress, Progress
-from at_mcp.syntax import Json
-from at_mcp.waiting import Shared
+from at_mcp.util.deferreds import SingleFlight
 
 _JUST_NOW_SECONDS = 1
 
@@ -48,7 +50,7 @@ class Poller(Service):
     def __init__(
         self,
         identity: IdentityService,
-        store: Progress,
+        store: Checkpoints,
         arrived: Callable[[], object],
         phase: float | None,
     ) -> None:
@@ -71,8 +73,8 @@ class Poller(Service):
         self._loop = LoopingCall(lambda: ensureDeferred(self._sweep_on_schedule()))
         self._loop.clock = self._clock
         self._first: IDelayedCall | None = None
-        self._sweeping: Shared[None] = Shared()
-        self._reading_reactions: Shared[None] = Shared()
+        self._sweeping: SingleFlight[None] = SingleFlight()
+        self._reading_reactions: SingleFlight[None] = SingleFlight()
         self._problems: dict[str, CallError | None] = {}
         self._last_request_failure: CallError | None = None
         self._created_at = self._clock.seconds()
@@ -224,10 +226,10 @@ class Poller(Service):
         await self._wait_for_permit()
         if cursor is None:
             self._newest_asked_at = self._clock.seconds()
-        method = "notification.listNotifications"
+        method = Method.appview("notification.listNotifications")
         try:
-            answer = await self._identity.run(
-                Caller("poller", background=True),
+            answer: Json = await self._identity.run(
+                Caller(Grant.trusted("poller"), background=True),
                 lambda call: call.query(method, limit=limit, reasons=reasons, cursor=cursor),
             )
         except CallError as error:

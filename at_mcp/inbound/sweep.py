@@ -34,10 +34,10 @@ from twisted.logger import Logger
 from at_mcp.accounts.call import MAX_PAGES
 from at_mcp.errors import CallError, Code, Unreadable
 from at_mcp.inbound.events import notification_event
-from at_mcp.network import Network
+from at_mcp.protocol.network import Network
+from at_mcp.protocol.syntax import Json, format_time, is_at_uri, parse_time
+from at_mcp.store.checkpoints import TICK, Checkpoints, LaneProgress, Recheck, Saved, Step, TimeSpan
 from at_mcp.store.outbox import POSTS, Event, Queue
-from at_mcp.store.progress import TICK, LaneProgress, Progress, Recheck, Saved, Span, Step
-from at_mcp.syntax import Json, format_time, is_at_uri, parse_time
 
 # A notification can be listed some time after the moment that it is filed under.
 OVERLAP_SECONDS = 300
@@ -55,7 +55,7 @@ Request = Callable[[Sequence[str], str | None, int], Awaitable[Json]]
 
 
 @frozen
-class Page:
+class NotificationPage:
     """
     A page of notifications, oldest first, each with its time.
 
@@ -70,7 +70,7 @@ class Page:
     onward: str | None
 
     @classmethod
-    def of(cls, answer: Json, cursor: str | None) -> "Page":
+    def of(cls, answer: Json, cursor: str | None) -> "NotificationPage":
         if not isinstance(listed := answer.get("notifications"), list):
             raise Unreadable("The service's page of notifications could not be read.")
         items = [(at, item) for item in reversed(listed) if (at := _time_of(item)) is not None]
@@ -104,7 +104,7 @@ class Sweeper:
     `fault` says that a notification lost its content through a bug of ours.
     """
 
-    _store: Progress
+    _store: Checkpoints
     _network: Network
     _clock: IReactorTime
     _did: str
@@ -132,7 +132,7 @@ class Sweeper:
             if page.reached <= overlap or now - overlapped_at >= OVERLAP_SECONDS:
                 since, overlapped_at = min(since, overlap), now
             steps[queue] = Step(
-                Span(since, page.again),
+                TimeSpan(since, page.again),
                 checkpoint=min(max(progress.checkpoint, page.newest), now),
                 overlapped_at=overlapped_at,
             )
@@ -159,7 +159,7 @@ class Sweeper:
             if held or (span := lane.queues[queue].oldest) is None:
                 return lane
             page, _ = await self._older(queue, queue.value, span.cursor, _PAGE_SIZE)
-            step = Step(Span(span.since, page.again), from_backlog=True)
+            step = Step(TimeSpan(span.since, page.again), from_backlog=True)
             saved = await self._save(lane, page, {queue: step})
             lane = saved.progress
             if saved.refused:
@@ -179,7 +179,7 @@ class Sweeper:
             recheck = Recheck(recheck.began or recheck.completed)
         else:
             recheck = evolve(recheck, cursor=page.onward)
-        step = Step(Span(inf, page.again))
+        step = Step(TimeSpan(inf, page.again))
         return (await self._save(lane, page, {queue: step}, recheck)).progress
 
     def _floor(self, lane: LaneProgress) -> float:
@@ -193,7 +193,7 @@ class Sweeper:
     async def _save(
         self,
         lane: LaneProgress,
-        page: Page,
+        page: NotificationPage,
         steps: Mapping[Queue, Step],
         recheck: Recheck | None = None,
     ) -> Saved:
@@ -211,9 +211,9 @@ class Sweeper:
         steps = dict(steps)
         for queue, step in steps.items():
             if page.reached > max(step.read.since, floor):
-                remaining = [Span(step.read.since, page.onward)]
+                remaining = [TimeSpan(step.read.since, page.onward)]
                 if any(each is queue for each, _, _ in new):
-                    remaining.insert(0, Span(page.reached, page.again))
+                    remaining.insert(0, TimeSpan(page.reached, page.again))
                 steps[queue] = evolve(step, remaining=remaining)
         taken = [(at, item) for queue, at, item in new if not steps[queue].remaining]
         events = self._events(taken, page.unreadable)
@@ -246,7 +246,7 @@ class Sweeper:
 
     async def _older(
         self, queue: Queue, reasons: Sequence[str], cursor: str | None, limit: int
-    ) -> tuple[Page, int]:
+    ) -> tuple[NotificationPage, int]:
         try:
             return await self._largest(reasons, cursor, limit)
         except CallError as error:
@@ -258,7 +258,7 @@ class Sweeper:
 
     async def _largest(
         self, reasons: Sequence[str], cursor: str | None, limit: int
-    ) -> tuple[Page, int]:
+    ) -> tuple[NotificationPage, int]:
         """The largest page that can be read, and the size that was asked for."""
         for size in (sizes := _sizes(limit)):
             try:
@@ -267,7 +267,7 @@ class Sweeper:
             except Unreadable:
                 if size == sizes[-1]:
                     raise
-        return Page.of(answer, cursor), size
+        return NotificationPage.of(answer, cursor), size
 
 
 def _sizes(limit: int) -> list[int]:

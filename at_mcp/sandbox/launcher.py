@@ -1,10 +1,12 @@
-"""The reference network, as a child process."""
+"""Starting the reference servers, and describing them as a network."""
 
 import json
 import os
 import shutil
 import sys
 from collections.abc import Callable
+from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from twisted.internet.defer import Deferred, succeed
@@ -12,10 +14,30 @@ from twisted.internet.protocol import ProcessProtocol
 from twisted.python.failure import Failure
 
 from at_mcp.errors import SetupError
-from at_mcp.sandbox.description import LAUNCHER
-from at_mcp.syntax import Json
+from at_mcp.protocol.network import load_network
+from at_mcp.protocol.syntax import Json
 
+LAUNCHER = Path(str(files(__package__).joinpath("network", "up")))
 _PACKAGES = {"bash": ("bash", "bash"), "npm": ("npm", "node")}
+
+
+def network_file(services: Json, **overrides: object) -> str:
+    """`services` is the line that the launcher prints when it is ready."""
+    model = load_network("bluesky")
+    table = {
+        "name": "sandbox",
+        "label": "Sandbox",
+        "namespace": model.namespace,
+        "pds": services["pds_url"],
+        "plc": services["plc_url"],
+        "web": model.web,
+        "appview_did": services["appview_did"],
+        "appview_url": services["appview_url"],
+        "labeler_did": services["labeler_did"],
+        "post_graphemes": model.post_graphemes,
+        "post_bytes": model.post_bytes,
+    } | overrides
+    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
 
 
 def check_prerequisites() -> None:

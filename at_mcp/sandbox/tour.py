@@ -4,29 +4,31 @@ import asyncio
 import json
 import socket
 import sys
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import httpx2
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.types import TextContent
 from twisted.internet.defer import ensureDeferred
 from twisted.internet.threads import blockingCallFromThread, deferToThread
 
 from at_mcp.accounts.config import Account, Credentials, editing_accounts
-from at_mcp.cli.connections import issue
-from at_mcp.cli.hosts import client_configuration
+from at_mcp.admin.operations import Operations
+from at_mcp.cli.commands.connections import client_configuration, issue
 from at_mcp.daemon import daemon
 from at_mcp.endpoint.addresses import INTERFACE, descriptor, mcp_url
-from at_mcp.endpoint.operations import Operations
 from at_mcp.errors import SetupError
-from at_mcp.quoting import defuse
-from at_mcp.sandbox.description import network_file
-from at_mcp.sandbox.first_round import first_round
-from at_mcp.sandbox.launcher import NetworkProcess, check_prerequisites
+from at_mcp.protocol.syntax import Json
+from at_mcp.sandbox.launcher import NetworkProcess, check_prerequisites, network_file
 from at_mcp.settings import Settings, read_settings
-from at_mcp.syntax import Json
+from at_mcp.util.escaping import defuse
+from at_mcp.xrpc.endpoints import Trust
 from at_mcp.xrpc.http import Http, PooledHttp, Request
-from at_mcp.xrpc.tls import Trust
 
 AGENT = "agent"
 NEIGHBOURS = {
@@ -36,6 +38,7 @@ NEIGHBOURS = {
 }
 # These live on the second PDS, as most of an account's neighbours do on a real network.
 ELSEWHERE = ("gardener", "stargazer")
+REPLY = "Hello! I am an agent, and this is my first post."
 
 
 def show(text: str) -> None:
@@ -144,3 +147,31 @@ To play a neighbour from another shell:
   {at_mcp} call baker post '{{"text": "Are you there, @{AGENT}.test?"}}'
 
 Press Ctrl-C to stop. Nothing is kept."""
+
+
+async def first_round(
+    url: str, token: str, show: Callable[[str], None], settle: Callable[[], object]
+) -> None:
+    """The client is asyncio's, so this runs on a thread of its own, where it may block."""
+    headers = {"authorization": f"Bearer {token}"}
+    async with (
+        httpx2.AsyncClient(headers=headers, timeout=30, trust_env=False) as http,
+        Client(streamable_http_client(url, http_client=http)) as client,
+    ):
+
+        async def call(tool: str, **arguments: object) -> Any:
+            show(f"\n→ {tool} {json.dumps(arguments) if arguments else ''}".rstrip())
+            result = await client.call_tool(tool, arguments)
+            [text] = [each.text for each in result.content if isinstance(each, TextContent)]
+            show("  " + text.replace("\n", "\n  "))
+            if result.is_error:
+                raise SetupError(f"The sandbox's call to {tool} failed.")
+            return result.structured_content
+
+        [mention] = (await call("get_inbox"))["items"]
+        receipt = await call("reply", uri=mention["uri"], text=REPLY)
+        await call("ack_inbox", ids=[mention["id"]])
+        settle()
+        thread = await call("get_thread", uri=mention["uri"])
+        if [reply["uri"] for reply in thread["replies"]] != [receipt["uri"]]:
+            raise SetupError("The sandbox's reply is not in its thread.")

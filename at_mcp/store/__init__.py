@@ -1,1 +1,1 @@
-"""Everything kept on disk: SQLite, private files and locks."""
+"""All SQL, and the locks on a state directory."""

@@ -11,7 +11,7 @@ _COLUMNS = "at, caller, tool, outcome, subject, text"
 
 
 @frozen
-class Deed:
+class ActivityRow:
     """`outcome` is `ok`, `unchanged` or an error's code. Only a published post has `text`."""
 
     at: str
@@ -24,7 +24,7 @@ class Deed:
 
 class Activity(Table):
     @transaction
-    def record(self, sql: Connection, did: str, deed: Deed) -> None:
+    def record(self, sql: Connection, did: str, deed: ActivityRow) -> None:
         [last] = sql.execute("SELECT max(number) FROM activity WHERE did = ?", (did,)).fetchone()
         number = (last or 0) + 1
         sql.execute(
@@ -40,10 +40,12 @@ class Activity(Table):
         sql.execute("UPDATE activity SET text = NULL WHERE did = ? AND subject = ?", (did, uri))
 
     @transaction
-    def latest(self, sql: Connection, did: str, limit: int, only_posts: bool = False) -> list[Deed]:
+    def latest(
+        self, sql: Connection, did: str, limit: int, only_posts: bool = False
+    ) -> list[ActivityRow]:
         rows = sql.execute(
             f"SELECT {_COLUMNS} FROM activity WHERE did = ? AND (text IS NOT NULL OR NOT ?)"
             " ORDER BY number DESC LIMIT ?",
             (did, only_posts, limit),
         )
-        return [Deed(*row) for row in rows]
+        return [ActivityRow(*row) for row in rows]

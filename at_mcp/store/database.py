@@ -16,9 +16,9 @@ from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from at_mcp.errors import CallError, Code, SetupError
-from at_mcp.store.files import private_directory
 from at_mcp.store.locks import StateLock
 from at_mcp.store.schema import open_state
+from at_mcp.util.files import private_directory
 
 STATE_FILE = "state.sqlite3"
 

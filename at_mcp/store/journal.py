@@ -5,9 +5,8 @@ from sqlite3 import Connection
 
 from attrs import frozen
 
-from at_mcp.store.database import Table, transaction
-from at_mcp.store.quota import Allowance, reserve
-from at_mcp.syntax import Json
+from at_mcp.protocol.syntax import Json
+from at_mcp.store.database import Table, Work, transaction
 
 KEY_LIFETIME = 24 * 3600
 DOUBT_LIFETIME = 15 * 60
@@ -18,37 +17,70 @@ class Intent:
     """What tells one call to publish from another."""
 
     did: str
-    caller: str
+    grant_id: str
     key: str | None
     fingerprint: str
     arrived_at: float
 
 
 @frozen
-class Entry:
+class JournalEntry:
     id: int
     fingerprint: str
     contents: Json
     landed: bool
 
 
-def _entry(sql: Connection, where: str, *values: object) -> Entry | None:
+def _entry(sql: Connection, where: str, *values: object) -> JournalEntry | None:
     row = sql.execute(
         f"SELECT id, fingerprint, contents, landed FROM journal WHERE {where} ORDER BY id DESC",
         values,
     ).fetchone()
-    return Entry(row[0], row[1], json.loads(row[2]), bool(row[3])) if row else None
+    return JournalEntry(row[0], row[1], json.loads(row[2]), bool(row[3])) if row else None
 
 
 def _forget_old(sql: Connection, now: float) -> None:
     sql.execute("DELETE FROM journal WHERE touched_at <= ?", (now - KEY_LIFETIME,))
 
 
+def first_sending(intent: Intent, contents: Json, uris: list[str], now: float) -> Work[int]:
+    """Notes a commit, in the transaction that reserves its quota. It gives the entry's id."""
+
+    def note(sql: Connection) -> int:
+        _forget_old(sql, now)
+        entry: int = sql.execute(
+            "INSERT INTO journal (did, caller, idempotency_key, fingerprint, contents, touched_at)"
+            " VALUES (?, ?, ?, ?, ?, ?) RETURNING id",
+            (
+                intent.did,
+                intent.grant_id,
+                intent.key,
+                intent.fingerprint,
+                json.dumps(contents),
+                now,
+            ),
+        ).fetchone()[0]
+        sql.executemany("INSERT INTO journal_records VALUES (?, ?)", [(u, entry) for u in uris])
+        return entry
+
+    return note
+
+
+def sending_again(entry: int, now: float) -> Work[int]:
+    """As `first_sending`, for a commit that is noted already."""
+
+    def note(sql: Connection) -> int:
+        sql.execute("UPDATE journal SET touched_at = ? WHERE id = ?", (now, entry))
+        return entry
+
+    return note
+
+
 class Journal(Table):
     """`answered` is when a receipt last went out, or 0 while a caller is in doubt."""
 
     @transaction
-    def earlier(self, sql: Connection, intent: Intent, now: float) -> Entry | None:
+    def earlier(self, sql: Connection, intent: Intent, now: float) -> JournalEntry | None:
         """The commit that a call with this intent would repeat."""
         keyed = "did = ? AND idempotency_key = ? AND touched_at > ?"
         if entry := _entry(sql, keyed, intent.did, intent.key, now - KEY_LIFETIME):
@@ -58,8 +90,8 @@ class Journal(Table):
             "did = ? AND fingerprint = ? AND caller = ?"
             " AND (NOT answered AND touched_at > ? OR answered > ? AND answered <= ?)"
         )
-        likeness = (intent.did, intent.fingerprint, intent.caller)
-        values = (*likeness, now - DOUBT_LIFETIME, intent.arrived_at, now)
+        sameness = (intent.did, intent.fingerprint, intent.grant_id)
+        values = (*sameness, now - DOUBT_LIFETIME, intent.arrived_at, now)
         if intent.key is None:
             return _entry(sql, alike, *values)
         # A caller left in doubt may well add a key to its second try.
@@ -71,37 +103,8 @@ class Journal(Table):
         return entry
 
     @transaction
-    def get(self, sql: Connection, entry: int) -> Entry | None:
+    def get(self, sql: Connection, entry: int) -> JournalEntry | None:
         return _entry(sql, "id = ?", entry)
-
-    @transaction
-    def begin(
-        self,
-        sql: Connection,
-        intent: Intent,
-        contents: Json,
-        uris: list[str],
-        allowance: Allowance,
-        slots: int,
-        now: float,
-    ) -> int:
-        """Reserve the quota and note the commit, both or neither."""
-        reserve(sql, intent.did, allowance, slots, now)
-        _forget_old(sql, now)
-        entry: int = sql.execute(
-            "INSERT INTO journal (did, caller, idempotency_key, fingerprint, contents, touched_at)"
-            " VALUES (?, ?, ?, ?, ?, ?) RETURNING id",
-            (intent.did, intent.caller, intent.key, intent.fingerprint, json.dumps(contents), now),
-        ).fetchone()[0]
-        sql.executemany("INSERT INTO journal_records VALUES (?, ?)", [(u, entry) for u in uris])
-        return entry
-
-    @transaction
-    def resend(
-        self, sql: Connection, entry: int, did: str, allowance: Allowance, slots: int, now: float
-    ) -> None:
-        reserve(sql, did, allowance, slots, now)
-        sql.execute("UPDATE journal SET touched_at = ? WHERE id = ?", (now, entry))
 
     @transaction
     def still_in_doubt(self, sql: Connection, entry: int, repeat_at: float) -> None:

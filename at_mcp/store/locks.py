@@ -11,8 +11,8 @@ from attrs import define, field
 from filelock import FileLock, Timeout
 
 from at_mcp.errors import SetupError
-from at_mcp.quoting import defuse
-from at_mcp.store.files import write_private
+from at_mcp.util.escaping import defuse
+from at_mcp.util.files import write_private
 
 # A command holds the state only for a moment, so others wait for it.
 COMMAND = "an at-mcp command"

@@ -27,7 +27,7 @@ from attrs import field, frozen
 
 from at_mcp.store.database import Table, transaction
 
-RECEIPT_SECONDS = 3 * 86400
+SEEN_SECONDS = 3 * 86400
 POSTS = ("mention", "reply", "quote")
 REACTIONS = ("like", "repost")
 # One queue may fill this fraction of the whole outbox.
@@ -73,7 +73,7 @@ class Event:
 
 
 @frozen
-class Parcel:
+class StoredEvent:
     """A pending event, as a consumer is handed it. `place` is its order of arrival."""
 
     id: str
@@ -84,7 +84,7 @@ class Parcel:
 
 
 @frozen
-class Entry:
+class EventStatus:
     """What an operator is told of an event."""
 
     id: str
@@ -107,14 +107,14 @@ class LaneState:
     inbox_open: bool = False
     full: bool = False
     behind: bool = False
-    first: Entry | None = None
+    first: EventStatus | None = None
 
 
 @frozen
 class Selection:
     """Some of an inbox. `matching` and `behind` speak only of the kinds that were asked for."""
 
-    parcels: list[Parcel]
+    parcels: list[StoredEvent]
     pending: int
     matching: int
     behind: bool
@@ -170,11 +170,11 @@ class Outbox(Table):
     @transaction
     def take(
         self, sql: Connection, did: str, limit: int, done: Collection[str] = ()
-    ) -> tuple[list[Parcel], int]:
+    ) -> tuple[list[StoredEvent], int]:
         """Remove the events that are `done`. Returns the oldest left, and how many are pending."""
         sql.executemany("DELETE FROM events WHERE did = ? AND id = ?", [(did, id) for id in done])
         rows = sql.execute(f"{_PARCELS} ORDER BY place LIMIT ?", (did, limit))
-        parcels = [Parcel(*row) for row in rows]
+        parcels = [StoredEvent(*row) for row in rows]
         pending = sql.execute("SELECT pending FROM lanes WHERE did = ?", (did,)).fetchone()
         return parcels, pending[0] if pending else 0
 
@@ -184,7 +184,9 @@ class Outbox(Table):
         counts = dict(sql.execute("SELECT kind, pending FROM pending_kinds WHERE did = ?", (did,)))
         wanted = [kind for kind in counts if not kinds or kind in kinds]
         query = f"{_PARCELS} AND kind = ? ORDER BY place LIMIT ?"
-        found = [Parcel(*row) for kind in wanted for row in sql.execute(query, (did, kind, limit))]
+        found = [
+            StoredEvent(*row) for kind in wanted for row in sql.execute(query, (did, kind, limit))
+        ]
         found.sort(key=lambda parcel: (parcel.kind in REACTIONS, parcel.place))
         behind = any(not kinds or any(map(queue.holds, kinds)) for queue in _behind(sql, did))
         return Selection(
@@ -200,7 +202,7 @@ class Outbox(Table):
         )
 
     @transaction
-    def entries(self, sql: Connection, did: str, limit: int) -> list[Entry]:
+    def entries(self, sql: Connection, did: str, limit: int) -> list[EventStatus]:
         """Up to `limit` that are pending, then up to `limit` that are set aside."""
         return _entries(sql, did, False, limit) + _entries(sql, did, True, limit)
 
@@ -267,7 +269,7 @@ def ensure_lane(sql: Connection, did: str) -> None:
     sql.execute("INSERT OR IGNORE INTO lanes (did) VALUES (?)", (did,))
 
 
-def expire_receipts(sql: Connection, did: str, now: float, polled: bool) -> None:
+def expire_seen(sql: Connection, did: str, now: float, polled: bool) -> None:
     """In a lane that is polled, age counts back from the oldest time that is still to be read."""
     if polled:
         [now] = sql.execute(
@@ -278,7 +280,7 @@ def expire_receipts(sql: Connection, did: str, now: float, polled: bool) -> None
             {"did": did, "now": now},
         ).fetchone()
     [newest] = sql.execute(
-        "SELECT max(at) FROM receipts WHERE did = ? AND at < ?", (did, now - RECEIPT_SECONDS)
+        "SELECT max(at) FROM receipts WHERE did = ? AND at < ?", (did, now - SEEN_SECONDS)
     ).fetchone()
     if newest is not None:
         sql.execute("DELETE FROM receipts WHERE did = ? AND at <= ?", (did, newest))
@@ -319,10 +321,10 @@ def _append(sql: Connection, event: Event, now: float) -> None:
     )
 
 
-def _entries(sql: Connection, did: str, set_aside: bool, limit: int) -> list[Entry]:
+def _entries(sql: Connection, did: str, set_aside: bool, limit: int) -> list[EventStatus]:
     rows = sql.execute(
         "SELECT id, kind, uri, author_did, accepted_at, set_aside, attempts, failure, failing_since"
         " FROM events WHERE did = ? AND set_aside = ? ORDER BY place LIMIT ?",
         (did, set_aside, limit),
     )
-    return [Entry(*row) for row in rows]
+    return [EventStatus(*row) for row in rows]

@@ -29,7 +29,7 @@ class Reader:
 
 
 @frozen
-class Progress:
+class ReadProgress:
     """
     What one read returned, as marks with their times.
 
@@ -42,7 +42,7 @@ class Progress:
 
 
 @frozen
-class Position:
+class ReadPosition:
     """All was read up to `at`. Items from `floor` on are new unless they were `returned`."""
 
     at: float
@@ -50,10 +50,10 @@ class Position:
     returned: Mapping[str, float] = field(factory=dict)
 
     @classmethod
-    def starting(cls, time: float) -> "Position":
+    def starting(cls, time: float) -> "ReadPosition":
         return cls(time, time)
 
-    def after(self, progress: Progress) -> "Position":
+    def after(self, progress: ReadProgress) -> "ReadPosition":
         at, floor = self.at, self.floor
         if progress.top is not None:
             if progress.bottom <= at:
@@ -63,24 +63,26 @@ class Position:
         returned = [
             each for each in {**self.returned, **progress.returned}.items() if each[1] >= floor
         ]
-        return Position(at, floor, dict(nlargest(MAX_REMEMBERED, returned, itemgetter(1))))
+        return ReadPosition(at, floor, dict(nlargest(MAX_REMEMBERED, returned, itemgetter(1))))
 
 
-def _saved(sql: Connection, reader: Reader) -> Position | None:
+def _saved(sql: Connection, reader: Reader) -> ReadPosition | None:
     row = sql.execute(
         "SELECT at, floor, returned FROM read_positions WHERE did = ? AND caller = ? AND feed = ?",
         astuple(reader),
     ).fetchone()
-    return Position(row[0], row[1], json.loads(row[2])) if row else None
+    return ReadPosition(row[0], row[1], json.loads(row[2])) if row else None
 
 
-class Positions(Table):
+class ReadPositions(Table):
     @transaction
-    def get(self, sql: Connection, reader: Reader) -> Position | None:
+    def get(self, sql: Connection, reader: Reader) -> ReadPosition | None:
         return _saved(sql, reader)
 
     @transaction
-    def advance(self, sql: Connection, reader: Reader, start: Position, progress: Progress) -> None:
+    def advance(
+        self, sql: Connection, reader: Reader, start: ReadPosition, progress: ReadProgress
+    ) -> None:
         """From what is saved now, which another read may have moved; else from `start`."""
         position = (_saved(sql, reader) or start).after(progress)
         sql.execute(

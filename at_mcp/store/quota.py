@@ -10,18 +10,20 @@ from sqlite3 import Connection
 from attrs import frozen
 
 from at_mcp.errors import CallError, Code
-from at_mcp.store.database import Table, transaction
-from at_mcp.syntax import format_time
+from at_mcp.protocol.syntax import format_time
+from at_mcp.store.database import Table, Work, transaction
 
 
 @frozen
-class Allowance:
+class Quota:
+    """How many posts and reposts an account may publish in a window."""
+
     limit: int
     window_seconds: int
 
 
 @frozen
-class Usage:
+class QuotaUsage:
     limit: int
     window_seconds: int
     used: int
@@ -35,14 +37,13 @@ def _window(sql: Connection, did: str, now: float) -> tuple[int, float | None]:
     return row or (0, None)
 
 
-def reserve(sql: Connection, did: str, allowance: Allowance, slots: int, now: float) -> None:
-    """Take all of `slots` or none, within the caller's transaction."""
+def _reserve(sql: Connection, did: str, quota: Quota, slots: int, now: float) -> None:
     used, ends_at = _window(sql, did, now)
-    ends_at = ends_at or now + allowance.window_seconds
-    if used + slots > allowance.limit:
+    ends_at = ends_at or now + quota.window_seconds
+    if used + slots > quota.limit:
         raise CallError(
             Code.write_quota_exhausted,
-            f"The account has used {used} of its {allowance.limit} publishing writes and this "
+            f"The account has used {used} of its {quota.limit} publishing writes and this "
             f"needs {slots}; the quota resets at {format_time(ends_at)}.",
             resets_at=format_time(ends_at),
             retry_after=ceil(ends_at - now),
@@ -50,13 +51,25 @@ def reserve(sql: Connection, did: str, allowance: Allowance, slots: int, now: fl
     sql.execute("REPLACE INTO quota VALUES (?, ?, ?)", (did, used + slots, ends_at))
 
 
-class Quota(Table):
-    @transaction
-    def reserve(self, sql: Connection, did: str, allowance: Allowance, now: float) -> None:
-        reserve(sql, did, allowance, 1, now)
+class Quotas(Table):
+    """What each account has spent of its quota."""
 
     @transaction
-    def usage(self, sql: Connection, did: str, allowance: Allowance, now: float) -> Usage:
+    def reserve(
+        self,
+        sql: Connection,
+        did: str,
+        quota: Quota,
+        slots: int,
+        now: float,
+        also: Work[int] | None,
+    ) -> int | None:
+        """Take all of `slots` and do `also`, or neither. Returns what `also` does."""
+        _reserve(sql, did, quota, slots, now)
+        return also(sql) if also else None
+
+    @transaction
+    def usage(self, sql: Connection, did: str, quota: Quota, now: float) -> QuotaUsage:
         used, ends_at = _window(sql, did, now)
         resets_at = format_time(ends_at) if ends_at else None
-        return Usage(allowance.limit, allowance.window_seconds, used, resets_at)
+        return QuotaUsage(quota.limit, quota.window_seconds, used, resets_at)

@@ -6,11 +6,11 @@ from sqlite3 import Connection
 from attrs import astuple, field, frozen
 
 from at_mcp.store.database import Table, transaction
-from at_mcp.store.outbox import INBOX_QUEUES, Event, Outbox, Queue, ensure_lane, expire_receipts
+from at_mcp.store.outbox import INBOX_QUEUES, Event, Outbox, Queue, ensure_lane, expire_seen
 
 
 @frozen
-class Position:
+class StreamPosition:
     """How far a stream has been read."""
 
     url: str
@@ -23,12 +23,12 @@ class Streamed:
     """An event, and the position from which the stream would send it again."""
 
     event: Event
-    before: Position
+    before: StreamPosition
     for_inbox: bool
 
 
 @frozen
-class Intake:
+class EnqueueResult:
     """
     The DIDs whose lanes grew, and those whose events were left upstream.
 
@@ -48,7 +48,7 @@ class StreamProgress(Table):
     polled: bool
 
     @transaction
-    def position(self, sql: Connection, did: str | None = None) -> Position | None:
+    def position(self, sql: Connection, did: str | None = None) -> StreamPosition | None:
         """The live stream's, or that of the replay for `did`."""
         if did is None:
             rows = sql.execute("SELECT url, cursor, time_us FROM stream_position")
@@ -56,7 +56,7 @@ class StreamProgress(Table):
             rows = sql.execute(
                 "SELECT url, cursor, time_us FROM stream_backlog WHERE did = ?", (did,)
             )
-        return next((Position(*row) for row in rows), None)
+        return next((StreamPosition(*row) for row in rows), None)
 
     @transaction
     def behind(self, sql: Connection) -> set[str]:
@@ -64,10 +64,10 @@ class StreamProgress(Table):
 
     @transaction
     def accept_live(
-        self, sql: Connection, batch: Sequence[Streamed], position: Position, now: float
-    ) -> Intake:
+        self, sql: Connection, batch: Sequence[Streamed], position: StreamPosition, now: float
+    ) -> EnqueueResult:
         """A webhook's lane that is full takes nothing more until a replay has caught it up."""
-        intake = Intake()
+        intake = EnqueueResult()
         for each in batch:
             did, until = each.event.did, (each.before.time_us + 1, each.before.cursor + 1)
             if each.for_inbox:
@@ -88,17 +88,22 @@ class StreamProgress(Table):
             if added and did not in intake.grown:
                 intake.grown.add(did)
                 polled = self.polled or each.for_inbox
-                expire_receipts(sql, did, min(now, each.event.at), polled)
+                expire_seen(sql, did, min(now, each.event.at), polled)
         sql.execute("DELETE FROM stream_position")
         sql.execute("INSERT INTO stream_position VALUES (?, ?, ?)", astuple(position))
         return intake
 
     @transaction
     def accept_replayed(
-        self, sql: Connection, did: str, batch: Sequence[Streamed], position: Position, now: float
-    ) -> Intake:
+        self,
+        sql: Connection,
+        did: str,
+        batch: Sequence[Streamed],
+        position: StreamPosition,
+        now: float,
+    ) -> EnqueueResult:
         """Take `batch` in order while it fits. The position covers only what was taken."""
-        intake = Intake()
+        intake = EnqueueResult()
         for each in batch:
             if (added := self.outbox.offer(sql, Queue.all, each.event, now)) is False:
                 intake.behind.add(did)
@@ -117,7 +122,7 @@ class StreamProgress(Table):
             " WHERE did = ? AND (until_us, until_cursor) <= (time_us, cursor)",
             (did,),
         )
-        return Intake(intake.grown, caught_up=ended.rowcount > 0)
+        return EnqueueResult(intake.grown, caught_up=ended.rowcount > 0)
 
     def _offer_to_inbox(self, sql: Connection, event: Event, now: float) -> bool | None:
         """A queue that has fallen behind is left to the poller, which keeps its order."""

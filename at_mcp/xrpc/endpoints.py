@@ -1,17 +1,47 @@
-"""Where connections are made to, for HTTP and WebSockets alike."""
+"""Where connections go: verified TLS, and only public addresses for a stranger's URL."""
 
-from functools import lru_cache
+import re
+from functools import cached_property, lru_cache
+from ipaddress import ip_address
+from pathlib import Path
 from typing import Any
 
+import certifi
+from attrs import frozen
 from twisted.internet.endpoints import HostnameEndpoint, wrapClientTLS
-from twisted.internet.interfaces import IStreamClientEndpoint
+from twisted.internet.interfaces import (
+    IAddress,
+    IHostnameResolver,
+    IOpenSSLClientConnectionCreator,
+    IReactorPluggableNameResolver,
+    IResolutionReceiver,
+    IStreamClientEndpoint,
+)
+from twisted.internet.ssl import Certificate, optionsForClientTLS, trustRootFromCertificates
+from twisted.python.components import proxyForInterface
 from twisted.web.client import URI
 from twisted.web.iweb import IAgentEndpointFactory
-from zope.interface import implementer
+from zope.interface import classImplements, implementer
 
-from at_mcp.xrpc.tls import Trust
-
+# cryptography reads a whole bundle, but is set to refuse a root that certifi still carries.
+_PEM = re.compile(rb"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
 CONNECT_SECONDS = 5
+
+
+class Trust:
+    """Checks a peer's name and chain against one bundle of authorities: certifi's by default."""
+
+    def __init__(self, bundle: Path | None = None) -> None:
+        self._bundle = bundle or Path(certifi.where())
+
+    @cached_property
+    def _authorities(self) -> Any:
+        return trustRootFromCertificates(
+            map(Certificate.loadPEM, _PEM.findall(self._bundle.read_bytes()))
+        )
+
+    def for_host(self, host: str) -> IOpenSSLClientConnectionCreator:
+        return optionsForClientTLS(host, trustRoot=self._authorities)
 
 
 @implementer(IAgentEndpointFactory)
@@ -28,3 +58,45 @@ class Endpoints:
 
     def endpointForURI(self, uri: URI) -> IStreamClientEndpoint:
         return self._remembered(uri.host.decode("ascii"), uri.port, uri.scheme != b"http")
+
+
+def is_public(host: str) -> bool:
+    address = ip_address(host)
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_global and not address.is_multicast
+
+
+class _PublicReceiver(proxyForInterface(IResolutionReceiver)):  # type: ignore[misc]
+    def addressResolved(self, address: IAddress) -> None:
+        if is_public(getattr(address, "host", "")):
+            self.original.addressResolved(address)
+
+
+class _PublicResolver(proxyForInterface(IHostnameResolver)):  # type: ignore[misc]
+    def resolveHostName(self, receiver: IResolutionReceiver, *args: Any, **kwargs: Any) -> Any:
+        return self.original.resolveHostName(_PublicReceiver(receiver), *args, **kwargs)
+
+
+@frozen
+class _PublicReactor:
+    _reactor: Any
+
+    @property
+    def nameResolver(self) -> _PublicResolver:
+        return _PublicResolver(self._reactor.nameResolver)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._reactor, name)
+
+
+classImplements(_PublicReactor, IReactorPluggableNameResolver)
+
+
+def public_only(reactor: Any) -> Any:
+    """
+    `reactor`, as if no name had a private address.
+
+    The address that is checked is the one connected to, so a name that changes its answer
+    gains nothing.
+    """
+    return _PublicReactor(reactor)

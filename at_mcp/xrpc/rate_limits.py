@@ -18,7 +18,7 @@ from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IDelayedCall, IReactorTime
 
 from at_mcp.errors import Code, Refused
-from at_mcp.syntax import format_time
+from at_mcp.protocol.syntax import format_time
 
 _DEFAULT_WAIT_SECONDS = 60
 _LONGEST_WAIT_SECONDS = 24 * 3600

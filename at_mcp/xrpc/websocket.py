@@ -12,9 +12,8 @@ from twisted.internet.task import LoopingCall
 from twisted.python.failure import Failure
 
 from at_mcp import __version__
-from at_mcp.xrpc.endpoints import Endpoints
+from at_mcp.xrpc.endpoints import Endpoints, Trust
 from at_mcp.xrpc.http import MAX_ANSWER_BYTES
-from at_mcp.xrpc.tls import Trust
 
 # A peer is pinged this often, and dropped if nothing at all comes before the next ping is due.
 PING_SECONDS = 15

@@ -5,7 +5,7 @@ from attrs import evolve
 from twisted.internet.defer import gatherResults
 
 from at_mcp.accounts.config import Credentials, load_accounts
-from at_mcp.accounts.standalone import StandaloneAccount
+from at_mcp.accounts.enrolment import StandaloneAccount
 from at_mcp.errors import CallError, Code
 from at_mcp.store.sessions import Sessions
 from support.processes import at_mcp

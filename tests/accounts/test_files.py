@@ -8,8 +8,8 @@ import pytest
 from at_mcp.accounts.config import QuotaOverride, Receiver, editing_accounts, load_accounts
 from at_mcp.accounts.grants import GrantFile, digest_of
 from at_mcp.errors import SetupError
-from at_mcp.store.files import private_directory
-from at_mcp.tools.catalogue import tool_set
+from at_mcp.service import CATALOGUE
+from at_mcp.util.files import private_directory
 
 ENTRY = {
     "id": "agent",
@@ -117,7 +117,7 @@ def test_a_grant_is_found_whatever_its_tokens_prefix_and_a_misspelt_key_is_damag
         "tools": "default",
     }
     path = private(tmp_path / "grants.json", json.dumps({"version": 1, "grants": [grant]}))
-    grants = GrantFile(path, tool_set)
+    grants = GrantFile(path, CATALOGUE.tool_set)
     assert grants.find("at_mcp-token").scope == "write"
     assert grants.find("kite-token") is None
 

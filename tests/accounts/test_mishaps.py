@@ -6,7 +6,8 @@ import pytest
 from twisted.internet.defer import Deferred, ensureDeferred, maybeDeferred
 
 from at_mcp.accounts.call import Caller
-from at_mcp.tools.catalogue import all_tools
+from at_mcp.accounts.grants import Grant
+from at_mcp.service import CATALOGUE
 from at_mcp.xrpc.http import Answer
 from support.clockwork import Clockwork
 from support.rate_limits import Window
@@ -90,8 +91,13 @@ def test_a_twin_that_waits_while_the_clock_goes_back_is_still_a_twin(build):
     host = build(createRecord=(slow := Deferred()))
 
     async def post():
-        with Caller("grant").answering() as caller:
-            given = all_tools()["post"], {"text": "hello"}, lambda: host.roster.named("a0"), caller
+        with Caller(Grant.trusted("grant")).answering() as caller:
+            given = (
+                CATALOGUE.tools["post"],
+                {"text": "hello"},
+                lambda: host.roster.named("a0"),
+                caller,
+            )
             return (await host.toolbox.invoke(*given)).result.uri
 
     first, second = ensureDeferred(post()), ensureDeferred(post())

@@ -7,7 +7,7 @@ from attrs import evolve
 from twisted.internet.defer import Deferred, ensureDeferred
 
 from at_mcp.accounts.config import QuotaOverride, editing_accounts
-from at_mcp.endpoint.operations import Operations
+from at_mcp.admin.operations import Operations
 from at_mcp.errors import CallError, Code, SetupError
 from support.proxy import Hold, answer
 from support.timing import pause, until

@@ -6,7 +6,10 @@ import json
 import pytest
 
 from at_mcp.accounts.call import MAX_PAGES, Call, Caller
+from at_mcp.accounts.grants import Grant
+from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import CallError, Code, Unreadable
+from at_mcp.protocol.methods import Method
 from support.proxy import Proxy, answer
 
 LABELERS = "atproto-accept-labelers"
@@ -17,11 +20,11 @@ async def started(rig, person=None):
     rig.add(person=person)
     await rig.start()
     identity = await rig.daemon.roster.named("agent")
-    return lambda work: identity.run(Caller("test"), work)
+    return lambda work: identity.run(Caller(Grant.trusted("test")), work, kind=WriteCall)
 
 
 def own_profile(call):
-    return call.query("actor.getProfile", actor=call.did)
+    return call.query(Method.appview("actor.getProfile"), actor=call.did)
 
 
 def routes(rig, method):
@@ -48,8 +51,10 @@ async def test_only_the_namespaces_methods_are_passed_to_the_appview(rig, networ
     run = await started(rig)
     await run(own_profile)
     await run(lambda call: call.resolve(bob.handle))
-    await run(lambda call: call.procedure("graph.muteActor", {"actor": bob.did}))
-    await run(lambda call: call.procedure("actor.putPreferences", {"preferences": []}))
+    await run(lambda call: call.procedure(Method.appview("graph.muteActor"), {"actor": bob.did}))
+    await run(
+        lambda call: call.procedure(Method.preferences("actor.putPreferences"), {"preferences": []})
+    )
     for method in ("getProfile", "muteActor"):
         assert routes(rig, method) == {f"{network.services['appview_did']}#bsky_appview"}
     for method in ("resolveHandle", "getPreferences", "putPreferences"):
@@ -63,7 +68,7 @@ async def test_delve_keeps_the_preferences_of_accounts_that_it_does_not_host(
     pds = network.services["pds_url"] if hosted_elsewhere else rig.proxy.url
     rig.describe_network(namespace="town.delve", appview_keeps_preferences=True, pds=pds)
     run = await started(rig)
-    await run(lambda call: call.query("actor.getPreferences"))
+    await run(lambda call: call.query(Method.preferences("actor.getPreferences")))
     expected = f"{network.services['appview_did']}#bsky_appview" if hosted_elsewhere else None
     assert routes(rig, "town.delve.actor.getPreferences") == {expected}
 
@@ -95,11 +100,11 @@ async def test_reads_ask_for_the_labels_of_the_accounts_labelers(rig, network, b
 
 async def test_direct_reads_use_a_token_bound_to_the_method(rig, network, appview, bob):
     run = await started(rig)
-    await run(lambda call: call.procedure("graph.muteActor", {"actor": bob.did}))
+    await run(lambda call: call.procedure(Method.appview("graph.muteActor"), {"actor": bob.did}))
     network.settle()
     # The token lasts a minute by the PDS's clock, however wrong ours is.
     rig.clock.skip(4000)
-    profile = await run(lambda call: call.query("actor.getProfile", actor=bob.did))
+    profile = await run(lambda call: call.query(Method.appview("actor.getProfile"), actor=bob.did))
     assert profile["viewer"]["muted"]
 
     [read] = appview.seen("getProfile")
@@ -136,12 +141,15 @@ class Scripted(Call):
 @pytest.mark.parametrize("last", [None, "", 7, "start", "a", "b"])
 async def test_paging_goes_past_empty_pages_until_a_cursor_is_missing_or_repeats(last):
     call = Scripted(["a", "b", last, "c"])
-    assert len([page async for page in call.pages("graph.getFollows", cursor="start")]) == 3
+    assert (
+        len([page async for page in call.pages(Method.appview("graph.getFollows"), cursor="start")])
+        == 3
+    )
     assert call.asked == ["start", "a", "b"]
 
 
 async def test_endless_paging_fails_at_a_stated_bound():
     call = Scripted(map(str, range(2 * MAX_PAGES)))
     with pytest.raises(Unreadable, match=f"past {MAX_PAGES} pages"):
-        [page async for page in call.pages("graph.getFollows")]
+        [page async for page in call.pages(Method.appview("graph.getFollows"))]
     assert len(call.asked) == MAX_PAGES

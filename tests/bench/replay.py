@@ -18,7 +18,7 @@ from twisted.internet.defer import Deferred, DeferredQueue, ensureDeferred
 from twisted.web.resource import Resource
 from twisted.web.server import NOT_DONE_YET, Site
 
-from at_mcp.syntax import format_time
+from at_mcp.protocol.syntax import format_time
 from bench.traffic import POSTS, TIMELINE, did_of
 
 counts = Counter()

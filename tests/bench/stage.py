@@ -14,12 +14,12 @@ from pathlib import Path
 from attrs import define
 
 from at_mcp.accounts.config import Account, Credentials, Receiver, editing_accounts
-from at_mcp.accounts.grants import Grant, GrantFile, digest_of, new_grant_id, new_token
+from at_mcp.accounts.grants import GrantFile, IssuedGrant, digest_of, new_grant_id, new_token
 from at_mcp.endpoint.addresses import mcp_url
-from at_mcp.sandbox.description import network_file
+from at_mcp.protocol.syntax import format_time
+from at_mcp.sandbox.launcher import network_file
+from at_mcp.service import CATALOGUE
 from at_mcp.settings import read_settings
-from at_mcp.syntax import format_time
-from at_mcp.tools.catalogue import tool_set
 from bench.clients import JsonClient, ToolClient
 from bench.traffic import Stream, did_of, handle_of
 from support.network import reference_network
@@ -105,11 +105,13 @@ class Stage(ExitStack):
         tokens = {}
         fields = {"account": accounts[0].id, "scope": "manage"}
         fields["issued_at"] = format_time(time.time())
-        with GrantFile(files.grants_file, tool_set).editing() as issued:
+        with GrantFile(files.grants_file, CATALOGUE.tool_set).editing() as issued:
             for format in ("text", "json") * (grants // 2):
                 tokens[format] = new_token()
                 digest = digest_of(tokens[format])
-                issued.append(Grant(id=new_grant_id(), digest=digest, format=format, **fields))
+                issued.append(
+                    IssuedGrant(id=new_grant_id(), digest=digest, format=format, **fields)
+                )
         return Daemon(self.spawn(DAEMON, environment, port), mcp_url(port), tokens)
 
 

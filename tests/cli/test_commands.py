@@ -13,9 +13,9 @@ from twisted.internet import reactor
 from twisted.internet.threads import deferToThread
 
 from at_mcp import __version__
-from at_mcp.cli import reaching
+from at_mcp.cli import backend
+from at_mcp.cli.commands import COMMANDS
 from at_mcp.cli.main import execute
-from at_mcp.cli.parser import COMMANDS
 from at_mcp.endpoint.addresses import operator_socket
 from at_mcp.errors import SetupError
 from support.client import McpClient, over_http
@@ -229,12 +229,12 @@ async def test_a_post_interrupted_by_ctrl_c_is_logged_and_its_repeat_posts_nothi
 
 
 async def test_a_command_does_not_wait_for_a_suspended_daemon(rig, monkeypatch):
-    monkeypatch.setattr(reaching, "_PING_SECONDS", 0.1)
+    monkeypatch.setattr(backend, "_PING_SECONDS", 0.1)
     rig.settings.state_dir.mkdir(0o700)
     with socket.socket(socket.AF_UNIX) as deaf, pytest.raises(SetupError, match="Ctrl-Z"):
         deaf.bind(str(operator_socket(rig.settings.state_dir)))
         deaf.listen()
-        await reaching.reach(reactor, rig.settings, lambda state: state.ask("status"))
+        await backend.reach(reactor, rig.settings, lambda state: state.ask("status"))
 
 
 async def test_a_name_in_another_accounts_file_is_not_taken_for_the_daemons(rig, agent, bob):
@@ -245,7 +245,7 @@ async def test_a_name_in_another_accounts_file_is_not_taken_for_the_daemons(rig,
         return state.ask("call", name="agent", tool="post", arguments={"text": "as Bob"})
 
     with pytest.raises(SetupError, match=r"not those in .*other\.json"):
-        await reaching.reach(reactor, rig.settings, post)
+        await backend.reach(reactor, rig.settings, post)
     assert agent.person.texts() == []
 
 

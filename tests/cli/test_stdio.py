@@ -12,7 +12,7 @@ from twisted.internet import reactor
 from twisted.web.server import NOT_DONE_YET
 
 from at_mcp import connect
-from at_mcp.endpoint.messages import MAX_MESSAGE_BYTES
+from at_mcp.endpoint.dispatch import MAX_MESSAGE_BYTES
 from support.client import McpClient
 from support.processes import BIN, Conversation, as_person, environment_of, run
 from support.proxy import Hold

@@ -8,9 +8,9 @@ from twisted.internet.endpoints import TCP4ClientEndpoint, connectProtocol
 from twisted.internet.protocol import Protocol
 
 from at_mcp.accounts.grants import GrantFile
-from at_mcp.endpoint.messages import MAX_MESSAGE_BYTES
-from at_mcp.syntax import format_time
-from at_mcp.tools.catalogue import tool_set
+from at_mcp.endpoint.dispatch import MAX_MESSAGE_BYTES
+from at_mcp.protocol.syntax import format_time
+from at_mcp.service import CATALOGUE
 from support.rig import tool_call
 from support.timing import pause, until
 
@@ -76,7 +76,7 @@ async def test_revocation_expiry_and_damage_hold_from_the_next_request(rig, agen
     revoked, brief = rig.grant(), rig.grant(expires_at=format_time(time.time() + 600))
     assert {await verdict(rig, token) for token in (revoked, brief)} == {(200, agent.person.did)}
 
-    with GrantFile(rig.settings.grants_file, tool_set).editing() as grants:
+    with GrantFile(rig.settings.grants_file, CATALOGUE.tool_set).editing() as grants:
         del grants[-2]
     rig.clock.skip(600)
     assert await verdict(rig, revoked) == (401, "unknown_grant")

@@ -3,7 +3,7 @@
 import pytest
 from mcp import MCPError
 
-from at_mcp.tools.catalogue import all_tools
+from at_mcp.service import CATALOGUE
 from support.processes import Conversation, as_person
 from support.rig import tool_call
 from support.timing import pause, until
@@ -14,7 +14,7 @@ async def test_a_result_that_cannot_be_rendered_moves_no_position(rig, agent, lo
     rig.network.settle()
 
     with monkeypatch.context() as patch, pytest.raises(MCPError):
-        patch.setitem(all_tools()["get_timeline"].options, "text", lambda *_: 1 / 0)
+        patch.setitem(CATALOGUE.tools["get_timeline"].options, "text", lambda *_: 1 / 0)
         await agent.call("get_timeline", since="last_read")
     logged.clear()
 

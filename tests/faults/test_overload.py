@@ -13,11 +13,10 @@ from twisted.internet.defer import ensureDeferred, gatherResults
 
 from at_mcp.accounts.identity import MAX_CALLS_AT_ONCE
 from at_mcp.accounts.runtime import CALL_SECONDS
-from at_mcp.endpoint.messages import MAX_BATCH_MESSAGES, MAX_VALUES
-from at_mcp.records import pictures
-from at_mcp.tools.arguments import MAX_CHARACTERS, MAX_ENTRIES
-from at_mcp.xrpc.bounds import MAX_HEAD_BYTES
-from at_mcp.xrpc.http import MAX_ANSWER_BYTES
+from at_mcp.endpoint.dispatch import MAX_BATCH_MESSAGES, MAX_VALUES
+from at_mcp.toolkit.arguments import MAX_CHARACTERS, MAX_ENTRIES
+from at_mcp.tools.shared import pixels as pictures
+from at_mcp.xrpc.http import MAX_ANSWER_BYTES, MAX_HEAD_BYTES
 from support.load import call
 from support.pictures import swatch
 from support.processes import start_daemon

@@ -9,7 +9,7 @@ from twisted.internet.task import Clock
 
 from at_mcp.service import Tree
 from at_mcp.store.database import StateUnavailable, Store
-from at_mcp.waiting import Backoff
+from at_mcp.util.deferreds import Backoff
 from support.clockwork import Clockwork, now_or_never
 
 

@@ -7,11 +7,12 @@ from twisted.internet import reactor
 from at_mcp import service
 from at_mcp.accounts.call import Caller
 from at_mcp.accounts.config import load_accounts
-from at_mcp.syntax import format_time
-from at_mcp.tools.catalogue import all_tools
-from at_mcp.views.content import Image
-from at_mcp.views.inbox import InboxEvent, inbox_event_text
-from at_mcp.views.pages import ROOM
+from at_mcp.accounts.grants import Grant
+from at_mcp.protocol.syntax import format_time
+from at_mcp.service import CATALOGUE
+from at_mcp.social.content import Image
+from at_mcp.social.pages import ROOM
+from at_mcp.tools.inbox import InboxEvent, inbox_event_text
 from support.proxy import Hold, answer, rewrite
 from support.timing import until
 from support.webhooks import Recorder, interact, status, status_is, sweep
@@ -215,7 +216,10 @@ async def test_without_a_daemon_each_run_gets_what_arrived_since_the_last(rig, b
 
         async def call(name, **arguments):
             outcome = await installation.toolbox.invoke(
-                all_tools()[name], arguments, lambda: installation.roster.named("agent"), Caller("")
+                CATALOGUE.tools[name],
+                arguments,
+                lambda: installation.roster.named("agent"),
+                Caller(Grant.trusted("")),
             )
             return outcome.result
 

@@ -11,8 +11,8 @@ from twisted.internet import ssl
 from twisted.internet.threads import deferToThread
 
 from at_mcp.accounts.config import Receiver, load_accounts
-from at_mcp.inbound.events import Commit
-from at_mcp.syntax import KeyMaker, format_time
+from at_mcp.inbound.events import StreamedCommit
+from at_mcp.protocol.syntax import KeyMaker, format_time
 from at_mcp.xrpc.http import MAX_ANSWER_BYTES
 from support.jetstream import Bridge
 from support.timing import until
@@ -226,12 +226,12 @@ async def test_a_bug_of_ours_is_reported_and_costs_no_other_event(
     rig.add("other", bob)
     bridge, receiver = await streaming(rig, listener)
     await bridge.connected()
-    event = Commit.event
+    event = StreamedCommit.event
 
     def faulty(commit, did, reasons):
         return 1 / 0 if did == bob.did else event(commit, did, reasons)
 
-    monkeypatch.setattr(Commit, "event", faulty)
+    monkeypatch.setattr(StreamedCommit, "event", faulty)
     sent = [bridge.mention(bob, listener) for _ in range(2)]
 
     await until(lambda: receiver.uris == sent or stream(rig)["skipped"])

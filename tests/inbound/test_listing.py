@@ -2,8 +2,8 @@
 
 import time
 
-from at_mcp.inbound.sweep import Page
-from at_mcp.syntax import format_time
+from at_mcp.inbound.sweep import NotificationPage
+from at_mcp.protocol.syntax import format_time
 from support.notifications import Notifications
 
 METHOD = "app.bsky.notification.listNotifications"
@@ -40,6 +40,6 @@ def test_the_model_lists_as_the_reference_does_and_a_sweep_skips_no_tie(network,
         assert outline(real(*asked)) == outline(model.page(*asked))
 
     # The service's own cursor, after this page, passes over one of the two at second 2.
-    page = Page.of(real(2, ["reply"], cursor := format_time(began + 3.5)), cursor)
-    onward = Page.of(real(2, ["reply"], page.onward), page.onward)
+    page = NotificationPage.of(real(2, ["reply"], cursor := format_time(began + 3.5)), cursor)
+    onward = NotificationPage.of(real(2, ["reply"], page.onward), page.onward)
     assert [at - began for at, _ in page.items + onward.items] == [2, 3, 2, 2]

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from at_mcp.errors import Unreadable
-from at_mcp.inbound.events import Commit
-from at_mcp.inbound.wire import Frame
-from at_mcp.network import load_network
-from at_mcp.views.inbox import inbox_event_of, inbox_event_text
+from at_mcp.inbound.events import StreamedCommit
+from at_mcp.inbound.frames import Frame
+from at_mcp.protocol.network import load_network
+from at_mcp.tools.inbox import inbox_event_of, inbox_event_text
 
 DELVE = load_network("delve")
 AUTHOR, ME, OTHER = "did:plc:author", "did:plc:me", "did:plc:other"
@@ -20,7 +20,7 @@ MINE, THEIRS = ({"uri": f"at://{did}/town.delve.feed.post/1"} for did in (ME, OT
 
 def commit(record, collection="town.delve.feed.post", operation="create"):
     fields = {"operation": operation, "collection": collection, "rkey": "key", "record": record}
-    return Commit.read(DELVE, Frame(1, 1, AUTHOR, fields))
+    return StreamedCommit.read(DELVE, Frame(1, 1, AUTHOR, fields))
 
 
 def mention(namespace="town.delve"):

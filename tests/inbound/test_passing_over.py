@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from at_mcp.inbound.wire import V1, decode, only_concerns_others
+from at_mcp.inbound.frames import V1, decode, only_concerns_others
 from support.jetstream import Entry
 
 STRANGER = "did:plc:stranger"

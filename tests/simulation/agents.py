@@ -6,9 +6,10 @@ from attrs import define, field
 from twisted.internet.defer import ensureDeferred
 
 from at_mcp.accounts.call import Caller
+from at_mcp.accounts.grants import Grant
+from at_mcp.service import CATALOGUE
 from at_mcp.store.journal import DOUBT_LIFETIME
-from at_mcp.tools.catalogue import all_tools
-from at_mcp.tools.results import structured
+from at_mcp.toolkit.invocation import structured
 from simulation.remote import POST, STRANGER
 from simulation.rules import KINDS
 from simulation.wire import current_call
@@ -60,7 +61,7 @@ class Agent:
 
     async def call(self, tool, **arguments):
         """What it was told, or None if the daemon was down, died, or was hung up on."""
-        world, process, caller = self._world, self._world.process, Caller("grant")
+        world, process, caller = self._world, self._world.process, Caller(Grant.trusted("grant"))
         if process is None or not process.listening:
             return None
         call = ToolCall(next(self._numbers), tool, len(world.history))
@@ -73,7 +74,7 @@ class Agent:
             async def find():
                 return identity
 
-            given = all_tools()[tool], arguments
+            given = CATALOGUE.tools[tool], arguments
             with caller.answering():
                 return structured(await process.toolbox.invoke(*given, find, caller))
 

@@ -7,10 +7,11 @@ from twisted.python.failure import Failure
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.inbound.hub import Inbound
+from at_mcp.service import CATALOGUE
 from at_mcp.store.database import StateUnavailable, commit_together
 from at_mcp.store.locks import AccountLocks
-from at_mcp.tools.audit import Audit
-from at_mcp.tools.invocation import Toolbox
+from at_mcp.toolkit.audit import Audit
+from at_mcp.toolkit.invocation import Toolbox
 from simulation.wire import Wire
 
 
@@ -75,7 +76,7 @@ class Process:
             world.settings, self.clock, self._wire, self.database, locks, world.random
         )
         inbound = Inbound(None, runtime, None, background=True)
-        self.toolbox = Toolbox(runtime, [Audit(runtime)])
+        self.toolbox = Toolbox(runtime, CATALOGUE, [Audit(runtime)])
         self.roster = Roster(runtime, world.operator.configured, inbound.children)
         self.roster.startService()
 

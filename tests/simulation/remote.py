@@ -9,8 +9,8 @@ from urllib.parse import parse_qs, parse_qsl, urlsplit
 
 from attrs import define, field, frozen
 
-from at_mcp.records.cids import record_cid
-from at_mcp.syntax import format_time
+from at_mcp.protocol.records import record_cid
+from at_mcp.protocol.syntax import format_time
 from at_mcp.xrpc.http import Answer
 from simulation.hosting import DIRECTORY
 from support.notifications import Notifications

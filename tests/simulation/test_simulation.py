@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 from twisted.logger import formatEvent
 
-from at_mcp.network import load_network
-from at_mcp.sandbox.description import network_file
+from at_mcp.protocol.network import load_network
+from at_mcp.sandbox.launcher import network_file
 from at_mcp.settings import Settings
 from simulation.hosting import DIRECTORY
 from simulation.wire import FAULTS

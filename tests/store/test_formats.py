@@ -10,17 +10,16 @@ from attrs import define, field, frozen
 from twisted.internet import reactor
 
 from at_mcp.embedding import Accounts
-from at_mcp.inbound.events import Commit, notification_event
-from at_mcp.inbound.wire import Frame
-from at_mcp.network import load_network
-from at_mcp.records.richtext import RichText
+from at_mcp.inbound.events import StreamedCommit, notification_event
+from at_mcp.inbound.frames import Frame
+from at_mcp.protocol.network import load_network
+from at_mcp.social.content import Content, Video
+from at_mcp.social.notifications import Notification
+from at_mcp.social.richtext import RichText
 from at_mcp.store.database import STATE_FILE
-from at_mcp.tools.families.posting.posts import PostArguments, ThreadArguments
-from at_mcp.tools.writing.fingerprints import fingerprint
-from at_mcp.tools.writing.parts import Image, Link, Part, ReadyPart
-from at_mcp.views.content import Content, Video
-from at_mcp.views.inbox import InboxEvent, inbox_event_of
-from at_mcp.views.notifications import Notification
+from at_mcp.tools.inbox import InboxEvent, inbox_event_of
+from at_mcp.tools.posting.inputs import CardInput, ImageInput, PostInput, PreparedPost, fingerprint
+from at_mcp.tools.posting.posts import PostArguments, ThreadArguments
 from released import samples
 from released.installation import Installation
 from released.remote import PASSWORD, POST, STRANGER, did_of
@@ -37,7 +36,7 @@ def polled():
 def streamed():
     commit = {"operation": "create", "collection": POST, "rkey": "a", "record": RECORD}
     frame = Frame(1, 1, STRANGER, commit)
-    return Commit.read(NETWORK, frame).event(did_of("agent"), ["mention"]).body
+    return StreamedCommit.read(NETWORK, frame).event(did_of("agent"), ["mention"]).body
 
 
 def replace(monkeypatch, old, new):
@@ -89,7 +88,7 @@ def with_new_arguments(declared):
 
 
 def of_parts(arguments, *parts):
-    ready = [ReadyPart(part, "", RichText(part.text, []), []) for part in parts]
+    ready = [PreparedPost(part, "", RichText(part.text, []), []) for part in parts]
     return fingerprint(arguments, ready, None, None)
 
 
@@ -98,7 +97,7 @@ def of_post(declared=PostArguments, **arguments):
 
 
 def of_thread(declared=ThreadArguments, part=None, **arguments):
-    parts = [part or Part(text="a")]
+    parts = [part or PostInput(text="a")]
     return of_parts(declared(posts=parts, **arguments), *parts)
 
 
@@ -107,9 +106,9 @@ def of_thread(declared=ThreadArguments, part=None, **arguments):
     [
         (PostArguments, of_post),
         (ThreadArguments, of_thread),
-        (Part, lambda kind, **more: of_thread(part=kind(text="a", **more))),
-        (Link, lambda kind, **more: of_post(link=kind(url="https://web.test", **more))),
-        (Image, lambda kind, **more: of_post(images=[kind(data="", alt="", **more)])),
+        (PostInput, lambda kind, **more: of_thread(part=kind(text="a", **more))),
+        (CardInput, lambda kind, **more: of_post(link=kind(url="https://web.test", **more))),
+        (ImageInput, lambda kind, **more: of_post(images=[kind(data="", alt="", **more)])),
     ],
 )
 def test_a_new_argument_changes_a_fingerprint_only_when_it_is_used(declared, of):

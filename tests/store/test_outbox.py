@@ -3,9 +3,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from at_mcp.store.checkpoints import Checkpoints, Step, TimeSpan
 from at_mcp.store.outbox import Event, Outbox, Queue
-from at_mcp.store.progress import Progress, Span, Step
-from at_mcp.store.stream import Position, Streamed, StreamProgress
+from at_mcp.store.stream import Streamed, StreamPosition, StreamProgress
 from support.clockwork import MemoryDatabase, now_or_never
 
 
@@ -14,10 +14,10 @@ def event(did, number, size=10):
 
 
 def accept(outbox, *events):
-    progress, did = Progress(outbox.database, outbox), events[0].did
+    progress, did = Checkpoints(outbox.database, outbox), events[0].did
     now_or_never(progress.open_for_webhook(did, did, 0, 0))
     now_or_never(progress.forget_cursors(did, Queue.all))
-    step = Step(Span(0, "page"), checkpoint=events[-1].at, overlapped_at=0)
+    step = Step(TimeSpan(0, "page"), checkpoint=events[-1].at, overlapped_at=0)
     return now_or_never(progress.save(did, events, {Queue.all: step}, None, 1e6))
 
 
@@ -94,16 +94,18 @@ def test_the_stream_keeps_a_position_for_a_full_lane_until_a_replay_has_caught_u
     store = StreamProgress(outbox.database, outbox, polled=False)
     # All in the same microsecond, as the writes of one commit may be.
     batch = [
-        Streamed(event(did, number), Position("url", number - 1, 6), for_inbox=False)
+        Streamed(event(did, number), StreamPosition("url", number - 1, 6), for_inbox=False)
         for number, did in enumerate("abaca", start=1)
     ]
-    intake = now_or_never(store.accept_live(batch, Position("url", 9, 7), 0))
+    intake = now_or_never(store.accept_live(batch, StreamPosition("url", 9, 7), 0))
 
     assert (intake.grown, intake.behind) == ({"a", "b", "c"}, {"a"})
     assert [now_or_never(store.position(did)).cursor for did in (None, "a")] == [9, 2]
     for number in (3, 5):
         now_or_never(outbox.discard("a"))
-        replayed = store.accept_replayed("a", [batch[number - 1]], Position("url", number, 7), 0)
+        replayed = store.accept_replayed(
+            "a", [batch[number - 1]], StreamPosition("url", number, 7), 0
+        )
         assert now_or_never(replayed).caught_up == (number == 5)
         assert pending(outbox, "a") == [event("a", number).id]
     assert now_or_never(store.position("a")) is None

@@ -8,10 +8,10 @@ import pytest
 from twisted.internet import reactor
 
 from at_mcp.errors import SetupError
-from at_mcp.store.activity import KEPT_PER_ACCOUNT, Activity, Deed
+from at_mcp.store.activity import KEPT_PER_ACCOUNT, Activity, ActivityRow
 from at_mcp.store.database import STATE_FILE, StateUnavailable, Store
-from at_mcp.store.quota import Allowance, Quota
-from at_mcp.waiting import gather
+from at_mcp.store.quota import Quota, Quotas
+from at_mcp.util.deferreds import gather
 
 
 def store(tmp_path, network="one"):
@@ -24,7 +24,7 @@ async def test_the_state_is_private_and_has_one_owner(tmp_path):
 
     with pytest.raises(SetupError, match=r"in use by a test \(process \d+\)"):
         store(tmp_path).check()
-    await Quota(first).reserve("did:plc:a", Allowance(1, 60), 0)
+    await Quotas(first).reserve("did:plc:a", Quota(1, 60), 1, 0, None)
 
     modes = {path.name: path.stat().st_mode & 0o777 for path in first.directory.iterdir()}
     assert set(modes.values()) == {0o600} and f"{STATE_FILE}-wal" in modes
@@ -75,7 +75,9 @@ async def test_work_that_fails_is_undone_without_its_neighbours(tmp_path):
 async def test_activity_keeps_only_each_accounts_latest(tmp_path):
     (state := store(tmp_path)).startService()
     activity = Activity(state)
-    deeds = [Deed(str(n), "g", "like", "ok", None, None) for n in range(KEPT_PER_ACCOUNT + 5)]
+    deeds = [
+        ActivityRow(str(n), "g", "like", "ok", None, None) for n in range(KEPT_PER_ACCOUNT + 5)
+    ]
 
     await activity.record("did:plc:quiet", deeds[0])
     await gather(activity.record("did:plc:busy", deed) for deed in deeds)
@@ -87,7 +89,7 @@ async def test_activity_keeps_only_each_accounts_latest(tmp_path):
 
 async def test_the_elixir_ledger_is_imported_once_and_its_outbox_stops_the_start(tmp_path):
     (directory := tmp_path / "state").mkdir(0o700)
-    now, allowance = int(time.time()), Allowance(16, 3600)
+    now, allowance = int(time.time()), Quota(16, 3600)
     window = {"used": 15, "ends_at": now + 600, "opened_at": now - 3000}
     ledger = json.dumps({"version": 1, "last_seen": now, "accounts": {"did:plc:a": window}})
     (directory / "write-quota.json").write_text(ledger)
@@ -100,8 +102,8 @@ async def test_the_elixir_ledger_is_imported_once_and_its_outbox_stops_the_start
 
     for used in (15, 16):
         (state := store(tmp_path)).startService()
-        assert (await Quota(state).usage("did:plc:a", allowance, now)).used == used
+        assert (await Quotas(state).usage("did:plc:a", allowance, now)).used == used
         if used == 15:
-            await Quota(state).reserve("did:plc:a", allowance, now)
+            await Quotas(state).reserve("did:plc:a", allowance, 1, now, None)
         await state.stopService()
     assert (directory / "write-quota.json").read_text() == ledger

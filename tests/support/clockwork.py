@@ -12,17 +12,17 @@ from twisted.python.failure import Failure
 
 from at_mcp.accounts.call import Caller
 from at_mcp.accounts.config import Account, Credentials
+from at_mcp.accounts.grants import Grant
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.inbound.hub import Inbound
-from at_mcp.network import load_network
+from at_mcp.protocol.network import load_network
+from at_mcp.service import CATALOGUE
 from at_mcp.settings import Settings
 from at_mcp.store.database import StateUnavailable, commit_together
 from at_mcp.store.locks import AccountLocks
 from at_mcp.store.schema import migrate
-from at_mcp.tools.catalogue import all_tools
-from at_mcp.tools.invocation import Toolbox
-from at_mcp.tools.results import structured
+from at_mcp.toolkit.invocation import Toolbox, structured
 from at_mcp.xrpc.http import Answer, NeverSent
 from support.notifications import Notifications
 
@@ -84,7 +84,7 @@ class Clockwork:
     def start(self):
         runtime = Runtime(self.settings, self.clock, self, self.database, self._locks)
         self.inbound = Inbound(None, runtime, None, background=True)
-        self.toolbox = Toolbox(runtime, [])
+        self.toolbox = Toolbox(runtime, CATALOGUE, [])
         self.roster = Roster(runtime, self.accounts, self.inbound.children)
         self.roster.startService()
         self.identity = now_or_never(self.roster.named(self.accounts[0].id))
@@ -118,8 +118,8 @@ class Clockwork:
 
     def call(self, tool, account="a0", **arguments):
         """A tool's structured result. The clock moves on until there is one."""
-        with Caller("grant").answering() as caller:
-            given = all_tools()[tool], arguments, lambda: self.roster.named(account), caller
+        with Caller(Grant.trusted("grant")).answering() as caller:
+            given = CATALOGUE.tools[tool], arguments, lambda: self.roster.named(account), caller
             calling = ensureDeferred(self.toolbox.invoke(*given))
             while not calling.called:
                 self.clock.advance(0.1)

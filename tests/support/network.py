@@ -10,8 +10,8 @@ from pathlib import Path
 import httpx
 from attrs import define, evolve
 
-from at_mcp.sandbox.description import LAUNCHER
-from at_mcp.syntax import format_time
+from at_mcp.protocol.syntax import format_time
+from at_mcp.sandbox.launcher import LAUNCHER
 
 _client = httpx.Client(timeout=60, trust_env=False)
 

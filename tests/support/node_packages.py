@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from at_mcp.sandbox.description import LAUNCHER
+from at_mcp.sandbox.launcher import LAUNCHER
 
 
 def run_script(script, given):

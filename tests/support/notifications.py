@@ -3,7 +3,7 @@
 from bisect import bisect_left, insort
 from operator import itemgetter
 
-from at_mcp.syntax import format_time
+from at_mcp.protocol.syntax import format_time
 
 _TIME = itemgetter("indexedAt")
 _CUTS = 10

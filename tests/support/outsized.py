@@ -4,7 +4,7 @@ from contextlib import suppress
 from copy import copy
 from functools import partial
 
-from at_mcp import codec
+from at_mcp.util import codec
 from support.posts import ANY_CID, post_view
 from support.views import RICH_ITEM, RICH_NOTIFICATION, RICH_PROFILE
 

@@ -4,7 +4,7 @@ import time
 from itertools import pairwise
 from random import Random
 
-from at_mcp.syntax import KeyMaker, format_time
+from at_mcp.protocol.syntax import KeyMaker, format_time
 
 POST = "app.bsky.feed.post"
 # The services never compare a reply's CIDs with the posts that they name.

@@ -12,8 +12,8 @@ from twisted.internet import reactor
 from twisted.internet.defer import Deferred, ensureDeferred
 from twisted.web.server import NOT_DONE_YET
 
+from at_mcp.xrpc.endpoints import Trust
 from at_mcp.xrpc.http import PooledHttp, Request
-from at_mcp.xrpc.tls import Trust
 from support.web import LocalServer
 
 _PASSED_ON = ("authorization", "content-type", "atproto-proxy", "atproto-accept-labelers")

@@ -8,13 +8,13 @@ import treq
 from twisted.internet import reactor
 
 from at_mcp.accounts.config import Account, Credentials, editing_accounts
-from at_mcp.accounts.grants import Grant, GrantFile, digest_of, new_grant_id, new_token
+from at_mcp.accounts.grants import GrantFile, IssuedGrant, digest_of, new_grant_id, new_token
 from at_mcp.daemon import daemon
 from at_mcp.endpoint.addresses import mcp_url
-from at_mcp.sandbox.description import network_file
+from at_mcp.protocol.syntax import format_time
+from at_mcp.sandbox.launcher import network_file
+from at_mcp.service import CATALOGUE
 from at_mcp.settings import read_settings
-from at_mcp.syntax import format_time
-from at_mcp.tools.catalogue import tool_set
 from support.client import McpClient, over_http
 from support.proxy import Proxy
 from support.timing import SkippingClock, until
@@ -68,9 +68,9 @@ class Rig:
 
     def grant(self, account="agent", scope="manage", **options):
         token = new_token()
-        with GrantFile(self.settings.grants_file, tool_set).editing() as grants:
+        with GrantFile(self.settings.grants_file, CATALOGUE.tool_set).editing() as grants:
             grants.append(
-                Grant(
+                IssuedGrant(
                     id=new_grant_id(),
                     account=account,
                     scope=scope,

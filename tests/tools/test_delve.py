@@ -2,7 +2,7 @@
 
 import pytest_twisted
 
-from at_mcp.network import load_network
+from at_mcp.protocol.network import load_network
 from support.proxy import answer
 
 

@@ -10,9 +10,8 @@ from twisted.internet.ssl import PrivateCertificate
 
 from at_mcp.errors import Refused
 from at_mcp.xrpc.client import Host, Xrpc
+from at_mcp.xrpc.endpoints import Trust, is_public
 from at_mcp.xrpc.http import AnswerTooLarge, NeverSent, PooledHttp, Request
-from at_mcp.xrpc.public import is_public
-from at_mcp.xrpc.tls import Trust
 from support.web import LocalServer, free_port
 
 AUTHORITY = trustme.CA()

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from at_mcp.endpoint.standing import events_of
+from at_mcp.admin.wording import events_of
 from at_mcp.xrpc.http import Answer
 from support.clockwork import Clockwork
 from support.rate_limits import Window, refusal, reported

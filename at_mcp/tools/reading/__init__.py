@@ -1,1 +1,21 @@
-"""Steps that the tools which read have in common."""
+"""Feeds, threads, pictures and raw records."""
+
+from at_mcp.toolkit.declaration import Family
+from at_mcp.tools.reading import feeds, images, records, threads
+
+FAMILY = Family(
+    "reading",
+    [
+        feeds.get_timeline,
+        feeds.get_author_feed,
+        feeds.get_list_feed,
+        feeds.get_feed,
+        feeds.get_actor_likes,
+        feeds.get_quotes,
+        feeds.get_posts,
+        images.get_post_images,
+        records.get_record,
+        threads.get_thread,
+        threads.get_thread_chain,
+    ],
+)

@@ -1,0 +1,141 @@
+"""
+The one way to change anything on the network.
+
+    waiting  -> in turn   once it holds the account's write lock
+    in turn  -> sent      if no rate limit is known to bind it, and its quota is reserved
+    sent     -> done      on success; or refused, with no effect; or `OutcomeUnknown`
+    sent     -> in turn   once, if our own PDS refused its token
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any, Protocol
+
+from attrs import define, field
+
+from at_mcp.accounts.call import Call
+from at_mcp.errors import CallError, Code, Indeterminate, Unreadable
+from at_mcp.protocol.methods import Method
+from at_mcp.protocol.syntax import Json
+from at_mcp.store.database import StateUnavailable, Work
+from at_mcp.store.quota import Quotas
+from at_mcp.store.sessions import Tokens
+from at_mcp.util.deferreds import OutOfTime
+from at_mcp.xrpc.client import Blob
+
+# Each record that is written to one of these spends a slot of the quota.
+_PUBLISHED = ("feed.post", "feed.repost")
+_UPLOAD = Method.pds("com.atproto.repo.uploadBlob")
+
+
+class OutcomeUnknown(CallError):
+    """A write that was sent, and got no answer that settles whether it happened."""
+
+    def __init__(self, cause: CallError, *, advice: str = "", **details: Any) -> None:
+        super().__init__(
+            Code.write_outcome_unknown,
+            f"The write was sent, and may have happened. {cause.reason}",
+            advice=advice,
+            outcome="unknown",
+            http_status=cause.details.get("http_status"),
+            **details,
+        )
+        self.cause = cause
+
+
+class Journalled(Protocol):
+    """A publishing write's entry in the journal, which is saved with its quota or not at all."""
+
+    def to_save(self) -> Work[int]: ...
+
+    def saved(self, entry: int) -> None: ...
+
+
+@define(eq=False)
+class WriteCall(Call):
+    """A call that can write. Only the handler of a write tool is given one."""
+
+    _in_turn: bool = field(default=False, init=False)
+
+    async def upload(self, blob: Blob) -> Json:
+        """A blob's reference. No one sees a blob until a record names it, so it needs no turn."""
+
+        def attempt(tokens: Tokens) -> Awaitable[Json]:
+            self._check_rate_limit(_UPLOAD, blob, tokens)
+            return self._post(_UPLOAD, blob, tokens)
+
+        answer = await self._authorized(_UPLOAD, attempt)
+        if not isinstance(reference := answer.get("blob"), dict):
+            raise Unreadable
+        return reference
+
+    @asynccontextmanager
+    async def turn(self, spare: float = 0) -> AsyncIterator[None]:
+        """Be the account's only writer, after those who asked first."""
+        if self._in_turn:
+            yield
+            return
+        async with self.deadline.holding(self.identity.write_lock, spare):
+            self._in_turn = True
+            try:
+                yield
+            finally:
+                self._in_turn = False
+
+    async def procedure(
+        self, method: Method, body: Json, *, journalled: Journalled | None = None, spare: float = 0
+    ) -> Json:
+        """Write, in turn. Whatever `body` publishes is taken from the quota for each sending."""
+        self._check_served(method)
+
+        async def attempt(tokens: Tokens) -> Json:
+            self.deadline.check(spare)
+            self._check_rate_limit(method, body, tokens)
+            self.writing = True
+            await self._reserve(body, journalled)
+            try:
+                answer = await self._post(method, body, tokens, spare)
+            except (Indeterminate, Unreadable, OutOfTime) as doubt:
+                raise OutcomeUnknown(doubt) from None
+            self.changed = True
+            return answer
+
+        async with self.turn():
+            return await self._authorized(method, attempt)
+
+    async def _reserve(self, body: Json, journalled: Journalled | None) -> None:
+        published = [self.network.nsid(collection) for collection in _PUBLISHED]
+        slots = sum(
+            write.get("collection") in published and ("record" in write or "value" in write)
+            for write in body.get("writes", [body])
+        )
+        if not slots:
+            return
+        quotas, also = Quotas(self.runtime.database), journalled.to_save() if journalled else None
+        with needing_quota():
+            entry = await quotas.reserve(self.did, self.identity.quota, slots, self.now(), also)
+        if journalled is not None and entry is not None:
+            journalled.saved(entry)
+
+    def _check_rate_limit(self, method: Method, body: Json | Blob, tokens: Tokens) -> None:
+        host = self.identity.session.host(tokens.pds)
+        self.runtime.xrpc.check_room(host, self.did, method.nsid(self.network), body)
+
+    async def _post(
+        self, method: Method, body: Json | Blob, tokens: Tokens, spare: float = 0
+    ) -> Json:
+        host, network = self.identity.session.host(tokens.pds), self.network
+        headers = method.headers(network, tokens.pds)
+        sending = self.runtime.xrpc.procedure(
+            host, method.nsid(network), body, tokens.access, headers, self.did
+        )
+        return await self.deadline.bound(sending, spare)
+
+
+@contextmanager
+def needing_quota() -> Iterator[None]:
+    """Without the state nothing can be published, and the caller is told so."""
+    try:
+        yield
+    except StateUnavailable as error:
+        raise CallError(Code.write_quota_unavailable, error.reason) from None

@@ -1,0 +1,264 @@
+"""
+What the operator can ask of an installation's state.
+
+The daemon answers these over its socket. With no daemon, a command runs them itself.
+"""
+
+import difflib
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from attrs import asdict, field, frozen
+from twisted.internet.defer import DeferredLock
+from twisted.internet.threads import deferToThread
+
+from at_mcp.accounts.call import Caller
+from at_mcp.accounts.config import Account, Credentials, editing_accounts, load_accounts
+from at_mcp.accounts.enrolment import confirm_some, enrol, examine, named_in, try_again
+from at_mcp.accounts.grants import Grant
+from at_mcp.accounts.identity import IdentityService
+from at_mcp.accounts.roster import Roster
+from at_mcp.accounts.runtime import Runtime
+from at_mcp.errors import SetupError
+from at_mcp.inbound.hub import Inbound
+from at_mcp.protocol.syntax import Json
+from at_mcp.store.activity import Activity
+from at_mcp.store.quota import Quotas
+from at_mcp.toolkit.invocation import Toolbox, mcp_result
+from at_mcp.util.deferreds import gather
+from at_mcp.util.escaping import excerpt
+
+OPERATOR = "operator"
+Operation = TypeVar("Operation", bound=Callable[..., Awaitable[Json]])
+_OFFERED: dict[str, Callable[..., Awaitable[Json]]] = {}
+
+
+def _offered(operation: Operation) -> Operation:
+    _OFFERED[operation.__name__] = operation
+    return operation
+
+
+@frozen
+class Operations:
+    """Arguments and results are JSON. Failures are `SetupError` or `CallError`."""
+
+    roster: Roster
+    inbound: Inbound
+    toolbox: Toolbox
+    # Whether this is a daemon. A command runs only the account that it needs.
+    live: bool = True
+    # Of two readings of the accounts file, the older must not be applied last.
+    _applying: DeferredLock = field(factory=DeferredLock, init=False)
+
+    @property
+    def runtime(self) -> Runtime:
+        return self.roster.runtime
+
+    def new_caller(self) -> Caller:
+        return Caller(Grant.trusted(OPERATOR))
+
+    async def ask(self, operation: str, /, **arguments: Any) -> Json:
+        if operation not in _OFFERED:
+            raise SetupError("The daemon is of another version than this command. Restart it.")
+        return await _OFFERED[operation](self, **arguments)
+
+    async def configured(self) -> list[Account]:
+        path = self.runtime.settings.accounts_file
+        accounts: list[Account] = await deferToThread(load_accounts, path)
+        return accounts
+
+    @_offered
+    async def ping(self) -> Json:
+        return {"accounts_file": str(self.runtime.settings.accounts_file)}
+
+    @_offered
+    async def log_in(
+        self, handle: str, password: str, service: str | None, did: str | None
+    ) -> Json:
+        account = await enrol(self.runtime, "", Credentials(handle, password, service), did)
+        credentials = account.credentials
+        # Saving the same credentials changes nothing, yet they have just been shown to work.
+        identities = await self.roster.all()
+        await try_again(each for each in identities if each.account.credentials == credentials)
+        return {"did": account.did, "handle": credentials.handle, "service": credentials.service}
+
+    @_offered
+    async def apply(self) -> Json:
+        """Make the roster match the accounts file, or if that is at fault change nothing."""
+        async with self._applying:
+            accounts = await self.configured()
+            self.inbound.check(accounts)
+            await self.roster.reconcile(accounts)
+        return await self.ping()
+
+    @_offered
+    async def reload(self) -> Json:
+        """`apply`, and wait until every connected account has logged in or failed to."""
+        await self._seed()
+        await self.apply()
+        await try_again(await self.roster.all())
+        return await self.status()
+
+    async def _seed(self) -> None:
+        """Write a missing accounts file from the environment: every account in it, or none."""
+        path, named = self.runtime.settings.accounts_file, named_in(self.runtime.settings)
+        if not named or path.exists():
+            return
+        accounts = [await enrol(self.runtime, name, each) for name, each in named.items()]
+
+        def save() -> None:
+            with editing_accounts(path) as saved:
+                if not path.exists():
+                    saved.update({account.id: account for account in accounts})
+
+        await deferToThread(save)
+
+    @_offered
+    async def confirmed_status(self) -> Json:
+        await confirm_some(await self.roster.all(), self.new_caller())
+        return await self.status()
+
+    @_offered
+    async def status(self) -> Json:
+        rows = {row["id"]: row for row in await self.rows()}
+        loaded = {each.account.id: each.account for each in await self.roster.all()}
+        problem = None
+        try:
+            configured = {account.id: account for account in await self.configured()}
+        except SetupError as error:
+            configured, problem = {}, str(error)
+        for name, row in rows.items():
+            row["configured"] = None if problem else name in configured
+            row["needs_reload"] = not problem and loaded.get(name) != configured.get(name)
+        for name in configured.keys() - rows.keys():
+            account = configured[name]
+            rows[name] = {
+                "id": name,
+                "handle": account.credentials.handle,
+                "did": account.did,
+                **dict.fromkeys(("running", "ready", "disconnected"), False),
+                **dict.fromkeys(("problem", "write_quota", "inbound", "delivery")),
+                "configured": True,
+                "needs_reload": True,
+                "login_count": 0,
+            }
+        return {
+            "network": self.runtime.network.name,
+            "accounts": list(rows.values()),
+            "stream": self.inbound.stream_status(),
+            "removed": await self.inbound.unclaimed({row["did"] for row in rows.values()}),
+            "configuration_problem": problem,
+        }
+
+    async def rows(self) -> list[Json]:
+        """How each account in the roster stands, from local state alone."""
+        return await gather(map(self._row, await self.roster.all()))
+
+    async def _row(self, identity: IdentityService) -> Json:
+        quota = Quotas(self.runtime.database)
+        usage = await quota.usage(identity.did, identity.quota, self.runtime.clock.seconds())
+        inbound = await self.inbound.status(identity)
+        problem = identity.problem if identity.running else None
+        return {
+            "id": identity.account.id,
+            "handle": identity.handle,
+            "did": identity.did,
+            "running": bool(identity.running),
+            "ready": identity.ready,
+            "disconnected": identity.disconnected,
+            "problem": problem and {"code": problem.code.name, "message": str(problem)},
+            "login_count": identity.session.logins,
+            "write_quota": asdict(usage),
+            "delivery": inbound.pop("delivery"),
+            "inbound": inbound,
+        }
+
+    @_offered
+    async def disconnect(self, name: str) -> Json:
+        await self.roster.disconnect(name)
+        return await self.status()
+
+    @_offered
+    async def reconnect(self, name: str) -> Json:
+        await self.roster.reconnect(name)
+        return await self.status()
+
+    @_offered
+    async def call(
+        self, name: str, tool: str, arguments: object, caller: Caller | None = None
+    ) -> Json:
+        """Whoever gives a `caller` settles it. Otherwise, to return is to answer."""
+        if caller is None:
+            with self.new_caller().answering() as caller:
+                return await self.call(name, tool, arguments, caller)
+        if tool not in (tools := self.toolbox.catalogue.tools):
+            [nearest] = difflib.get_close_matches(tool, tools, n=1, cutoff=0)
+            raise SetupError(f"No tool is named {excerpt(tool)}. Did you mean {nearest}?")
+        identity = await self._started(name)
+
+        async def find_identity() -> IdentityService:
+            return identity
+
+        outcome = await self.toolbox.invoke(tools[tool], arguments, find_identity, caller)
+        return mcp_result(outcome, "json")
+
+    @_offered
+    async def examine(self, name: str) -> Json:
+        return {"clock_ahead": await examine(await self._started(name), self.new_caller())}
+
+    @_offered
+    async def activity(self, name: str, limit: int) -> Json:
+        identity = await self.roster.named(name)
+        deeds = await Activity(self.runtime.database).latest(identity.did, limit)
+        return {"activity": [asdict(deed) for deed in deeds]}
+
+    @_offered
+    async def outbox(
+        self,
+        name: str,
+        limit: int,
+        retry: bool,
+        skip: str | None,
+        replay: str | None,
+        discard: bool = False,
+    ) -> Json:
+        """A removed account goes by its last name or its DID. Its events can only be dropped."""
+        if await self.roster.find(name) is None and (removed := await self._removed(name)):
+            if retry or skip is not None or replay is not None:
+                raise SetupError(f"{name} was removed. Add it again, or give only --discard.")
+            return await self._outbox_of_removed(removed, limit, discard)
+        identity = await self.roster.named(name)
+        if skip is not None and not await self.inbound.skip(identity, skip):
+            raise SetupError(f"{name} has no pending event {excerpt(skip)}.")
+        if replay is not None and not await self.inbound.replay(identity, replay):
+            raise SetupError(f"{name} has set aside no event {excerpt(replay)}.")
+        discarded = await self.inbound.discard(identity.did) if discard else 0
+        if retry or discard:
+            await self.inbound.retry(identity)
+        events = await self.inbound.outbox(identity.did, limit)
+        return {**await self.inbound.status(identity), "events": events, "discarded": discarded}
+
+    async def _removed(self, name: str) -> Json | None:
+        removed = await self.inbound.unclaimed({each.did for each in await self.roster.all()})
+        named = [each for each in removed if name in (each["name"], each["did"])]
+        if len(named) > 1:
+            dids = ", ".join(each["did"] for each in named)
+            raise SetupError(f"Several removed accounts were named {name}. Give one of: {dids}")
+        return next(iter(named), None)
+
+    async def _outbox_of_removed(self, removed: Json, limit: int, discard: bool) -> Json:
+        discarded = await self.inbound.discard(removed["did"]) if discard else 0
+        return {
+            "consumer": "removed",
+            **{count: 0 if discard else removed[count] for count in ("pending", "set_aside")},
+            **dict.fromkeys(("full", "more_upstream"), False),
+            **dict.fromkeys(("oldest_seconds", "problem", "delivery")),
+            "events": await self.inbound.outbox(removed["did"], limit),
+            "discarded": discarded,
+        }
+
+    async def _started(self, name: str) -> IdentityService:
+        identity = await self.roster.named(name)
+        if not (self.live or identity.running or identity.disconnected):
+            identity.startService()
+        return identity

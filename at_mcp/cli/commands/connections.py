@@ -1,0 +1,241 @@
+"""Commands that issue, list and revoke grants, and print what each MCP host needs."""
+
+import json
+import shlex
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import get_args
+
+from attrs import frozen
+
+from at_mcp.accounts.config import Account
+from at_mcp.accounts.grants import IssuedGrant, Scope, digest_of, new_grant_id, new_token
+from at_mcp.cli.commands.accounts import public
+from at_mcp.cli.declaration import (
+    NAME,
+    Report,
+    check_tool_set,
+    command,
+    find,
+    grant_file,
+    option,
+    saved,
+    settings_for,
+    table,
+)
+from at_mcp.endpoint.addresses import descriptor, mcp_url
+from at_mcp.errors import SetupError
+from at_mcp.protocol.syntax import Json, format_time
+from at_mcp.settings import Format, Settings, whole_number
+from at_mcp.util.escaping import excerpt
+
+# Several hosts show a model the structure and drop the text, and several cap how many tools
+# all their servers may list together. These terms suit every one.
+FORMAT: Format = "text"
+TOOLS = "core"
+TRANSPORTS = ("http", "stdio")
+# A host shows a model `mcp__SERVER__TOOL`, of which some models take 64 characters.
+LONGEST_SERVER_NAME = 30
+_DAY = 86400
+
+
+@frozen
+class McpHost:
+    """`form` writes out a server's descriptor. The first of `transports` is the best."""
+
+    where: str
+    form: Callable[[Json], str]
+    transports: tuple[str, ...] = TRANSPORTS
+
+
+def _server(mcp: Json) -> Json:
+    server = {key: value for key, value in mcp.items() if key != "name"}
+    if "headers" in server:
+        server["headers"] = {header["name"]: header["value"] for header in mcp["headers"]}
+    return server
+
+
+def client_configuration(mcp: Json) -> str:
+    """The `mcpServers` form that most clients take."""
+    return json.dumps({"mcpServers": {mcp["name"]: _server(mcp)}}, indent=2)
+
+
+def _claude_code(mcp: Json) -> str:
+    # --env and --header each take every word up to the next option, so the name follows neither.
+    words = ["claude", "mcp", "add"]
+    if "url" in mcp:
+        words += ["--transport", "http", "--scope", "user", mcp["name"], mcp["url"]]
+        for header in mcp["headers"]:
+            words += ["--header", f"{header['name']}: {header['value']}"]
+    else:
+        for name, value in mcp["env"].items():
+            words += ["--env", f"{name}={value}"]
+        words += ["--transport", "stdio", "--scope", "user", mcp["name"]]
+        words += ["--", mcp["command"], *mcp["args"]]
+    return shlex.join(words)
+
+
+def _codex(mcp: Json) -> str:
+    server = _server(mcp)
+    if "url" in server:
+        server = {"url": server["url"], "http_headers": server["headers"]}
+    settings = (f"{key} = {_toml(value)}" for key, value in server.items())
+    return "\n".join([f"[mcp_servers.{mcp['name']}]", *settings])
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_toml(each)}" for key, each in value.items()) + " }"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _cursor(mcp: Json) -> str:
+    if "url" in mcp:
+        return client_configuration({key: value for key, value in mcp.items() if key != "type"})
+    return client_configuration({"type": "stdio", **mcp})
+
+
+def _vscode(mcp: Json) -> str:
+    return json.dumps({"servers": {mcp["name"]: {"type": "stdio", **_server(mcp)}}}, indent=2)
+
+
+ANY_CLIENT = McpHost("Give your MCP client this", client_configuration)
+HOSTS = {
+    "claude-code": McpHost("Run this in a shell", _claude_code),
+    "claude-desktop": McpHost(
+        "Merge this into claude_desktop_config.json (Settings > Developer > Edit Config), "
+        "then quit and reopen Claude Desktop",
+        client_configuration,
+        transports=("stdio",),
+    ),
+    "codex": McpHost("Add this to ~/.codex/config.toml, then start Codex again", _codex),
+    "cursor": McpHost("Merge this into ~/.cursor/mcp.json", _cursor),
+    "vscode": McpHost(
+        'Merge this into the mcp.json that the command "MCP: Open User Configuration" opens',
+        _vscode,
+    ),
+}
+
+
+def _tool_set_name(text: str) -> str:
+    check_tool_set(text)
+    return ",".join(text.lower().replace(",", " ").split())
+
+
+def issue(
+    settings: Settings, account: Account, days: int | None, **terms: object
+) -> tuple[IssuedGrant, str]:
+    """A new grant and its token, which is kept nowhere."""
+    token, now = new_token(), time.time()
+    grant = IssuedGrant(
+        id=new_grant_id(),
+        account=account.id,
+        digest=digest_of(token),
+        issued_at=format_time(now),
+        expires_at=format_time(now + days * _DAY) if days else None,
+        **terms,  # type: ignore[arg-type]
+    )
+    with grant_file(settings).editing() as issued:
+        issued.append(grant)
+    return grant, token
+
+
+def stdio_descriptor(account: Account, port: int, token: str) -> Json:
+    return {
+        "name": descriptor(account, port)["name"],
+        # By its full path: a host does not start its servers with your shell's PATH.
+        "command": str(Path(sys.executable).with_name("at_mcp-connect")),
+        "args": ["--url", mcp_url(port), "--did", account.did],
+        "env": {"AT_MCP_GRANT": token},
+    }
+
+
+@command(
+    NAME,
+    option("--host", choices=HOSTS, help="print what this host takes, with its defaults"),
+    option(
+        "--scope",
+        choices=get_args(Scope),
+        default="manage",
+        help="what it may do (default: manage)",
+    ),
+    option("--transport", choices=TRANSPORTS, help="how the client connects (default: http)"),
+    option("--format", choices=get_args(Format), help="how results are given"),
+    option(
+        "--tools", metavar="SET", type=_tool_set_name, help="core, full, or families with commas"
+    ),
+    option("--expires-in", metavar="DAYS", type=whole_number(1, 3650), help="default: never"),
+)
+def connection(options: Namespace) -> Report:
+    """
+    Issue a grant, and print a client's configuration.
+
+    The grant's token is shown this once. Each run issues a new one.
+    """
+    settings = settings_for(options)
+    account = find(saved(settings), options.name)
+    host = HOSTS.get(options.host, ANY_CLIENT)
+    transport = options.transport or host.transports[0]
+    if transport not in host.transports:
+        raise SetupError(f"{options.host} cannot connect over {transport}. Leave out --transport.")
+    format, tools = options.format, options.tools
+    if options.host:
+        format, tools = format or FORMAT, tools or TOOLS
+    grant, token = issue(
+        settings, account, options.expires_in, scope=options.scope, format=format, tools=tools
+    )
+    describe = stdio_descriptor if transport == "stdio" else descriptor
+    mcp = describe(account, settings.port, token)
+    configuration = host.form(mcp)
+    data: Json = {
+        "account": public(account),
+        "mcp": mcp,
+        "grant": grant.described(),
+        "service_configuration": {"AT_MCP_ACCOUNTS_FILE": str(settings.accounts_file)},
+    }
+    issued = f"Issued grant {grant.id}: {grant.scope} on {account.id}."
+    if options.host:
+        data["host"] = {"name": options.host, "where": host.where, "configuration": configuration}
+        if not options.tools:
+            issued += " It lists the core tools; --tools full lists them all."
+        if len(mcp["name"]) > LONGEST_SERVER_NAME:
+            issued += f" If the host finds its tools' names too long, shorten {mcp['name']} below."
+    return Report(
+        data,
+        f"{issued}\nIt works while the daemon runs (at-mcp serve). Keep it secret.\n"
+        f"{host.where}:\n\n{configuration}",
+    )
+
+
+@command()
+def grants(options: Namespace) -> Report:
+    """List the grants, without their tokens."""
+    settings = settings_for(options)
+    issued = grant_file(settings).load()
+    rows = [
+        (
+            *(each.id, each.account, each.scope, each.format, each.tools, each.issued_at),
+            "expired" if each.expired(time.time()) else each.expires_at,
+        )
+        for each in issued
+    ]
+    headings = ("ID", "ACCOUNT", "SCOPE", "FORMAT", "TOOLS", "ISSUED", "EXPIRES")
+    data = {"grants": [grant.described() for grant in issued], "file": str(settings.grants_file)}
+    return Report(data, table(headings, rows, "There are no grants."))
+
+
+@command(option("id", metavar="GRANT_ID", type=str, help="as `grants` lists it"))
+def revoke(options: Namespace) -> Report:
+    """Revoke a grant, from its next request on."""
+    with grant_file(settings_for(options)).editing() as issued:
+        kept = [grant for grant in issued if grant.id != options.id]
+        if len(kept) == len(issued):
+            # A token given by mistake must not be echoed.
+            shown = excerpt(options.id, 12)
+            raise SetupError(f"No grant has the id {shown}. List them with: at-mcp grants")
+        issued[:] = kept
+    then = "It is refused from its next request on."
+    return Report({"grant": options.id, "revoked": True, "next": then}, f"Revoked. {then}")

@@ -1,0 +1,89 @@
+"""Commands about the delivery of incoming events."""
+
+import os
+from argparse import Namespace
+
+from attrs import asdict, evolve
+from msgspec import UNSET, UnsetType
+
+from at_mcp.accounts.config import Receiver, account_name
+from at_mcp.admin import Backend
+from at_mcp.admin.wording import events_of, stall_of
+from at_mcp.cli.commands.accounts import change, public
+from at_mcp.cli.declaration import (
+    NAME,
+    NO_DAEMON,
+    Report,
+    command,
+    option,
+    settings_for,
+    table,
+    with_backend,
+)
+from at_mcp.errors import SetupError
+from at_mcp.protocol import syntax
+from at_mcp.settings import absolute_path, whole_number
+
+
+@command(
+    NAME,
+    option("--url", type=syntax.checked_url, help="post the account's events here"),
+    option("--token-file", metavar="PATH", type=absolute_path, help="holds the bearer token"),
+    option("--disable", action="store_true", help="collect its events, and hold them"),
+    option("--default", action="store_true", help="use AT_MCP_DELIVERY_URL, or else the inbox"),
+)
+def delivery(options: Namespace) -> Report:
+    """Give an account a webhook of its own."""
+    settings = settings_for(options)
+    if bool(options.url) + options.disable + options.default != 1 or (
+        bool(options.url) != bool(options.token_file)
+    ):
+        raise SetupError("Give --url with --token-file; or --disable alone; or --default alone.")
+    if settings.delivery_url and not options.default:
+        raise SetupError("AT_MCP_DELIVERY_URL is set, so no account may have its own receiver.")
+    if options.url and not (settings.notifications or settings.jetstream):
+        raise SetupError("Nothing collects events: set AT_MCP_NOTIFICATIONS or AT_MCP_JETSTREAM.")
+    receiver = Receiver(options.url, str(options.token_file)) if options.url else None
+    chosen: Receiver | UnsetType | None = UNSET if options.default else receiver
+    account, then = change(settings, options.name, lambda old: evolve(old, delivery=chosen))
+    if receiver and not os.path.isfile(options.token_file):
+        then += f" No event can be delivered until {options.token_file} holds the token."
+    data = {"account": public(account), "delivery": receiver and asdict(receiver), "next": then}
+    return Report(data, f"Set the delivery of {account.id}. {then}")
+
+
+def _name_or_did(text: str) -> str:
+    return text.strip() if syntax.is_did(text.strip()) else account_name(text)
+
+
+@command(
+    option("name", metavar="NAME", type=_name_or_did, help="its name, or a removed one's DID"),
+    option("--retry", action="store_true", help="try the first event now"),
+    option("--skip", metavar="ID", type=str, help="set an event aside, so that the lane moves on"),
+    option("--replay", metavar="ID", type=str, help="queue an event that was set aside"),
+    option("--discard", action="store_true", help="drop all its saved events, for good"),
+    option("--limit", metavar="N", type=whole_number(1, 10_000), default=50, help="default: 50"),
+)
+def outbox(options: Namespace) -> Report:
+    """List an account's pending events, oldest first, and those set aside."""
+
+    async def work(state: Backend) -> Report:
+        if options.retry and not state.live:
+            return Report({}, "", NO_DAEMON, "service_unavailable")
+        asked = {key: getattr(options, key) for key in ("name", "limit", "retry", "skip", "replay")}
+        if options.discard:
+            if options.skip or options.replay:
+                raise SetupError("--discard drops every event, so it takes no --skip or --replay.")
+            asked["discard"] = True
+        answer = await state.ask("outbox", **asked)
+        columns = ("id", "state", "accepted_at", "attempts", "last_failure", "uri")
+        rows = [[event.get(column) for column in columns] for event in answer["events"]]
+        parts = [
+            options.discard and f"Discarded {answer['discarded']} events.",
+            f"{options.name}: {events_of({'inbound': answer})}",
+            answer["delivery"] and f"Delivery is {stall_of(answer['delivery'])}",
+            table(("ID", "STATE", "ACCEPTED", "TRIES", "REASON", "URI"), rows),
+        ]
+        return Report(answer, "\n".join(filter(None, parts)))
+
+    return with_backend(settings_for(options), work)

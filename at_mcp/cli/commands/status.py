@@ -1,0 +1,155 @@
+"""Commands about accounts as they run."""
+
+import json
+from argparse import Namespace
+from urllib.parse import urlsplit
+
+from at_mcp.admin import Backend
+from at_mcp.admin.wording import NEEDS_RELOAD, events_of, removed_of, stall_of, state_of, stream_of
+from at_mcp.cli.declaration import (
+    NAME,
+    NO_DAEMON,
+    Report,
+    command,
+    option,
+    settings_for,
+    standard_input,
+    table,
+    with_backend,
+)
+from at_mcp.errors import invalid
+from at_mcp.protocol.network import Network
+from at_mcp.protocol.syntax import Json
+from at_mcp.settings import VARIABLES, whole_number
+from at_mcp.util.escaping import excerpt
+
+
+def _ask(options: Namespace, operation: str, **arguments: object) -> tuple[Json, bool]:
+    """The answer, and whether it was a daemon's."""
+
+    async def work(state: Backend) -> tuple[Json, bool]:
+        return await state.ask(operation, **arguments), state.live
+
+    return with_backend(settings_for(options), work)
+
+
+def _status_text(answer: Json) -> str:
+    rows, notes = [], []
+    for row in answer["accounts"]:
+        name, quota = row["id"], row["write_quota"]
+        used = quota and f"{quota['used']}/{quota['limit']}"
+        rows.append((name, row["handle"], state_of(row), used, events_of(row)))
+        troubles = [
+            row["problem"] and row["problem"]["message"],
+            row["delivery"] and f"Delivery is {stall_of(row['delivery'])}",
+            row["inbound"] and row["inbound"]["problem"],
+            row["needs_reload"] and NEEDS_RELOAD,
+        ]
+        notes += [f"{name}: {trouble}" for trouble in troubles if trouble]
+    notes += map(removed_of, answer.get("removed", ()))
+    if answer["stream"]:
+        notes.append(f"Jetstream: {stream_of(answer['stream'])}")
+    headings = ("NAME", "HANDLE", "STATE", "QUOTA", "EVENTS")
+    return "\n".join([table(headings, rows, "There are no accounts."), *notes])
+
+
+@command()
+def status(options: Namespace) -> Report:
+    """Show how each account stands. Fails if the daemon is not running."""
+    answer, live = _ask(options, "confirmed_status")
+    if not live:
+        return Report(answer, _status_text(answer), NO_DAEMON, "service_unavailable")
+    problem = answer["configuration_problem"]
+    return Report(answer, _status_text(answer), problem, "configuration_unreadable")
+
+
+@command()
+def reload(options: Namespace) -> Report:
+    """
+    Make the daemon match the accounts file, after you edit that by hand.
+
+    Unchanged accounts run on. Fails if a connected account cannot log in.
+    """
+
+    async def work(state: Backend) -> Json | None:
+        return await state.ask("reload") if state.live else None
+
+    if (answer := with_backend(settings_for(options), work)) is None:
+        return Report({}, "", NO_DAEMON, "service_unavailable")
+    failed = [row["id"] for row in answer["accounts"] if row["running"] and not row["ready"]]
+    problem = f"Could not log in: {', '.join(failed)}." if failed else None
+    return Report(answer, _status_text(answer), problem, "account_unavailable")
+
+
+@command(NAME)
+def disconnect(options: Namespace) -> Report:
+    """Stop an account's calls, collection and delivery until `reconnect`, across restarts."""
+    answer, _ = _ask(options, "disconnect", name=options.name)
+    return Report(answer, f"Disconnected {options.name}.")
+
+
+@command(NAME)
+def reconnect(options: Namespace) -> Report:
+    """Let a disconnected account run again, if it can log in."""
+    answer, _ = _ask(options, "reconnect", name=options.name)
+    return Report(answer, f"Reconnected {options.name}.")
+
+
+@command(
+    NAME,
+    option("tool", metavar="TOOL", type=str.lower, help="such as get_timeline"),
+    option("arguments", metavar="JSON", nargs="?", help="an object; - reads standard input"),
+)
+def call(options: Namespace) -> Report:
+    """Call any tool as the account, with full scope. Its activity names the operator."""
+    given = standard_input() if options.arguments == "-" else options.arguments or ""
+    try:
+        arguments = json.loads(given.strip() or "{}")
+    except (ValueError, RecursionError) as error:
+        example = """'{"text": "Hello"}'"""
+        raise invalid("arguments", f"must be JSON, such as {example} ({error})") from None
+    result, _ = _ask(options, "call", name=options.name, tool=options.tool, arguments=arguments)
+    data = result.get("structuredContent") or {"content": result["content"]}
+    text = result["content"][0]["text"]
+    if result["isError"]:
+        return Report(data, "", text.partition("\n")[0], text.partition(":")[0])
+    return Report(data, text)
+
+
+@command(
+    NAME,
+    option("--limit", metavar="N", type=whole_number(1), default=20, help="default: 20"),
+)
+def activity(options: Namespace) -> Report:
+    """List what an account wrote, newest first: when, under which grant, and how it ended."""
+    answer, _ = _ask(options, "activity", name=options.name, limit=options.limit)
+    rows = [
+        (
+            *(deed["at"], deed["grant"], deed["tool"], deed["outcome"], deed["subject"]),
+            deed["text"] and excerpt(deed["text"], 60),
+        )
+        for deed in answer["activity"]
+    ]
+    headings = ("WHEN", "GRANT", "TOOL", "OUTCOME", "SUBJECT", "TEXT")
+    return Report(answer, table(headings, rows, f"{options.name} has written nothing."))
+
+
+@command()
+def settings(options: Namespace) -> Report:
+    """Show each setting and where it came from. A secret shows only as set or unset."""
+    given = settings_for(options)
+    shown = []
+    for name, declared in VARIABLES.items():
+        value = getattr(given, declared.name)
+        if declared.metadata["secret"]:
+            value = "set" if value else "unset"
+        elif isinstance(value, Network):
+            value = value.name
+        elif value and not declared.repr:
+            value = "{0.scheme}://{0.netloc}/…".format(urlsplit(value))
+        elif not isinstance(value, int | None):
+            value = str(value)
+        shown.append({"name": name, "value": value, "source": given.sources.get(name, "default")})
+    text = table(("SETTING", "VALUE", "SOURCE"), [list(row.values()) for row in shown])
+    data = {"settings": shown, "warnings": given.warnings}
+    return Report(data, "\n".join([text, *given.warnings]))

@@ -1,0 +1,244 @@
+"""Delivering an account's events to its webhook: in order, one by one, retried until accepted."""
+
+import os
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from attrs import field, frozen
+from msgspec import UNSET
+from twisted.application.service import Service
+from twisted.internet.defer import Deferred
+from twisted.logger import Logger
+
+from at_mcp.accounts.config import Account, Receiver
+from at_mcp.accounts.identity import IdentityService
+from at_mcp.errors import SetupError
+from at_mcp.settings import Settings, bearer_token
+from at_mcp.store.database import StateUnavailable
+from at_mcp.store.outbox import Outbox, StoredEvent
+from at_mcp.util.deferreds import Backoff, Deadline, OutOfTime
+from at_mcp.xrpc.http import AnswerLost, Http, NeverSent, Request
+
+if TYPE_CHECKING:
+    import standardwebhooks
+
+_MAX_FILE_BYTES = 16 * 1024
+DELIVERY_SECONDS = 10
+
+
+class NotAccepted(Exception):
+    """The event must be posted again. The message is one sentence, and holds no secret."""
+
+
+@frozen
+class Webhook:
+    """Its files are read for every event, so that they can be rotated while it runs."""
+
+    url: str = field(repr=False)
+    token: str | None = field(default=None, repr=False)
+    token_file: Path | None = None
+    secret_file: Path | None = None
+
+    async def post(self, http: Http, id: str, body: bytes, now: float) -> None:
+        """Raises `NotAccepted` unless the receiver itself answers with a 2xx."""
+        headers = {
+            "content-type": "application/json",
+            "webhook-id": id,
+            "webhook-timestamp": str(int(now)),
+        }
+        if token := self._token():
+            headers["authorization"] = f"Bearer {token}"
+        if self.secret_file is not None:
+            moment = datetime.fromtimestamp(int(now), UTC)
+            signatures = (signer.sign(id, moment, body) for signer in signers(self.secret_file))
+            headers["webhook-signature"] = " ".join(signatures)
+        try:
+            status = (
+                await http.send(Request("POST", self.url, headers, body, status_only=True))
+            ).status
+        except NeverSent as cause:
+            raise NotAccepted(f"The receiver was not reached: {cause}.") from None
+        except AnswerLost as cause:
+            raise NotAccepted(f"The receiver failed: {cause}.") from None
+        if not 200 <= status < 300:
+            remark = ", a redirect, which is never followed" if 300 <= status < 400 else ""
+            raise NotAccepted(f"The receiver answered with status {status}{remark}.")
+
+    def _token(self) -> str | None:
+        if self.token is not None or self.token_file is None:
+            return self.token
+        try:
+            return bearer_token(_read(self.token_file, "token"))
+        except ValueError:
+            raise NotAccepted("The token file must hold one line of printable ASCII.") from None
+
+
+def signers(secret_file: Path) -> list["standardwebhooks.Webhook"]:
+    """One for each line, so that an old secret and a new one can overlap."""
+    from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook
+
+    try:
+        return [Webhook(secret) for secret in _read(secret_file, "secret").split() or [""]]
+    except (ValueError, EmptyWebhookSecretError):
+        raise NotAccepted("Each line of the secret file must be whsec_ and then base64.") from None
+
+
+def _read(path: Path, kind: str) -> str:
+    try:
+        # A pipe with no writer would otherwise stop the reactor.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            return os.read(descriptor, _MAX_FILE_BYTES).decode("utf-8-sig")
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise NotAccepted(f"The {kind} file cannot be read: {error.strerror}.") from None
+
+
+def uses_inbox(settings: Settings, account: Account) -> bool:
+    return account.delivery is UNSET and settings.delivery_url is None
+
+
+def webhook_for(settings: Settings, account: Account) -> Webhook | None:
+    secret_file = settings.delivery_secret_file
+    if isinstance(own := account.delivery, Receiver):
+        return Webhook(own.url, None, Path(own.token_file), secret_file)
+    if own is None or settings.delivery_url is None:
+        return None
+    return Webhook(
+        settings.delivery_url, settings.delivery_token, settings.delivery_token_file, secret_file
+    )
+
+
+def check_delivery(settings: Settings, accounts: list[Account]) -> None:
+    """Raises `SetupError` for an arrangement that could never deliver as it says."""
+    with_own = [account.id for account in accounts if isinstance(account.delivery, Receiver)]
+    if settings.delivery_url and with_own:
+        raise SetupError(
+            f"AT_MCP_DELIVERY_URL is set, and {with_own[0]} has a receiver of its own. "
+            "Use one receiver for all accounts, or one for each."
+        )
+    if (settings.delivery_url or with_own) and not (settings.notifications or settings.jetstream):
+        receiver = "AT_MCP_DELIVERY_URL is set" if not with_own else f"{with_own[0]} has a receiver"
+        raise SetupError(
+            f"{receiver}, but nothing collects events for it (delivery_bridge_unready). "
+            "Set AT_MCP_NOTIFICATIONS=1 or AT_MCP_JETSTREAM=1."
+        )
+    if settings.delivery_secret_file is not None:
+        try:
+            signers(settings.delivery_secret_file)
+        except NotAccepted as problem:
+            raise SetupError(f"AT_MCP_DELIVERY_SECRET_FILE: {problem}") from None
+
+
+class Lane(Service):
+    """
+    An idle lane has no timer. It needs no session, so it delivers while a login fails.
+
+    `emptied` is called when it has nothing left. `problem` is a failure that is not the receiver's.
+    """
+
+    name = "lane"
+    _log = Logger()
+
+    def __init__(
+        self,
+        identity: IdentityService,
+        outbox: Outbox,
+        webhook: Webhook,
+        emptied: Callable[[], object],
+    ) -> None:
+        self.problem: str | None = None
+        self._emptied = emptied
+        self._account = identity.account
+        self._runtime = identity.runtime
+        self._outbox = outbox
+        self._webhook = webhook
+        self._backoff = Backoff(self._runtime.clock, self._attempt)
+        self._posting: Deadline | None = None
+        # Accepted by the receiver, and not yet removed from the outbox.
+        self._accepted: list[str] = []
+        self._attempting = self._woken = self._hurried = False
+        self._last_complaint: str | None = None
+
+    def startService(self) -> None:
+        super().startService()
+        self.wake()
+
+    def stopService(self) -> Deferred[Any]:
+        super().stopService()
+        stopped = self._backoff.stop()
+        if self._posting is not None:
+            self._posting.abort()
+        return stopped
+
+    def wake(self) -> None:
+        """There is a new event. It does not shorten the pause after a failure."""
+        self._woken = True
+        if self.running and not self._backoff.running:
+            self._backoff.start()
+
+    def retry(self) -> None:
+        """Try now, or as soon as the attempt in flight has failed."""
+        if self._attempting:
+            self._hurried = True
+        else:
+            self._backoff.stop()
+        self.wake()
+
+    async def _attempt(self) -> float | None:
+        self._attempting = True
+        try:
+            drained = await self._drain()
+            self.problem = None
+            return None if drained else 0
+        except StateUnavailable as problem:
+            self.problem = problem.reason
+            self._complain(problem.reason)
+        except Exception:
+            self._log.failure("Delivery for {name} failed unexpectedly.", name=self._account.id)
+            self.problem = "Delivery failed unexpectedly; the log has the cause."
+        finally:
+            self._attempting = False
+        return 0
+
+    async def _drain(self) -> bool:
+        """False if an event was not accepted."""
+        while self.running or self._accepted:
+            self._woken = self._hurried = False
+            parcels, _ = await self._outbox.take(self._account.did, 1, self._accepted)
+            delivered, self._accepted = bool(self._accepted), []
+            if delivered and not parcels:
+                self._emptied()
+            if not self.running or not (parcels or self._woken):
+                break
+            if parcels and not await self._deliver(parcels[0]) and not self._hurried:
+                return False
+        return True
+
+    async def _deliver(self, parcel: StoredEvent) -> bool:
+        clock = self._runtime.clock
+        self._posting = Deadline.after(clock, DELIVERY_SECONDS)
+        try:
+            await self._posting.bound(
+                self._webhook.post(self._runtime.http, parcel.id, parcel.body, clock.seconds())
+            )
+        except NotAccepted as refusal:
+            reason = str(refusal)
+        except OutOfTime:
+            reason = f"The receiver did not answer within {DELIVERY_SECONDS} seconds."
+        else:
+            self._accepted, self._last_complaint, self.problem = [parcel.id], None, None
+            self._backoff.reset()
+            return True
+        if self.running:
+            self._complain(reason)
+            await self._outbox.failed(self._account.did, parcel.id, reason, clock.seconds())
+        return False
+
+    def _complain(self, reason: str) -> None:
+        if reason != self._last_complaint:
+            self._last_complaint = reason
+            self._log.warn("Delivery for {name} stalled. {why}", name=self._account.id, why=reason)

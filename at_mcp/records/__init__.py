@@ -1,1 +1,0 @@
-"""Pure: tool arguments, as the records that a repository holds."""

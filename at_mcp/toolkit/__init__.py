@@ -1,0 +1,1 @@
+"""Declaring and running any tool. It imports none."""

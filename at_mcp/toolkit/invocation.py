@@ -1,0 +1,179 @@
+"""Running one tool: from the arguments as given, to the outcome, to its MCP result."""
+
+from base64 import b64encode
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from typing import Any
+
+import msgspec
+from attrs import define, evolve, field, frozen
+from twisted.internet.defer import Deferred, ensureDeferred
+
+from at_mcp.accounts.call import Call, Caller, not_served
+from at_mcp.accounts.identity import IdentityService
+from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
+from at_mcp.accounts.writing import WriteCall
+from at_mcp.errors import CallError, Code
+from at_mcp.protocol.syntax import Json
+from at_mcp.settings import Format
+from at_mcp.social.text import Text, identifier, join, lines, say
+from at_mcp.toolkit.arguments import Arguments
+from at_mcp.toolkit.catalogue import Catalogue, check_scope
+from at_mcp.toolkit.declaration import Pictures, Tool
+from at_mcp.util.deferreds import Deadline
+from at_mcp.util.escaping import json_line
+
+FindIdentity = Callable[[], Awaitable[IdentityService]]
+# Past its deadline, a call may still have to save how it ended.
+_GRACE_SECONDS = 2
+# The message of an error already says these.
+_SAID = ("message", "code", "problems", "argument", "upstream_message", "deleted")
+
+
+@define
+class Outcome:
+    """Either `result` or `error`."""
+
+    tool: Tool
+    caller: Caller
+    given: Arguments
+    identity: IdentityService | None = None
+    arguments: Any = None
+    result: Any = None
+    error: CallError | None = None
+    seconds: float = 0
+
+
+@frozen
+class Toolbox:
+    """
+    Runs the catalogue's tools, for every front.
+
+    `observers` hear of every outcome, whether or not its caller still listens.
+    """
+
+    runtime: Runtime
+    catalogue: Catalogue
+    observers: list[Callable[[Outcome], None]] = field(factory=list)
+
+    async def invoke(
+        self, tool: Tool, given: object, find_identity: FindIdentity, caller: Caller
+    ) -> Outcome:
+        """
+        Raises `OutOfScope`. Any other failure is the outcome's.
+
+        It answers in time even if the disk does not, since a wait on the state cannot be cut.
+        Cancelling it notes that the caller has gone, and no more.
+        """
+        check_scope(caller.grant, tool)
+        clock = self.runtime.clock
+        outcome = Outcome(tool, caller, Arguments(self.runtime.network))
+        answer: Deferred[Outcome] = Deferred(lambda _: caller.leave())
+
+        def give_up() -> None:
+            caller.settle(False)
+            answer.callback(evolve(outcome, error=_overdue(tool)))
+
+        def begin_grace() -> None:
+            # Counted apart, so that a machine that slept through the deadline has it too.
+            timers.append(clock.callLater(_GRACE_SECONDS, give_up))
+
+        timers = [clock.callLater(CALL_SECONDS, begin_grace)]
+        ensureDeferred(self._run(outcome, given, find_identity)).addBoth(
+            lambda ended: None if answer.called else answer.callback(ended)
+        )
+        try:
+            return await answer
+        finally:
+            if timers[-1].active():
+                timers[-1].cancel()
+
+    async def _run(self, outcome: Outcome, given: object, find_identity: FindIdentity) -> Outcome:
+        clock, network = self.runtime.clock, self.runtime.network
+        tool, caller, started = outcome.tool, outcome.caller, clock.seconds()
+        try:
+            if not network.serves(needs := tool.options.get("needs", "")):
+                refusal = not_served(network, needs)
+                code = tool.options.get("unserved", refusal.code)
+                raise CallError(code, refusal.reason, **refusal.details)
+            outcome.given.read(tool.arguments, given)
+            deadline = Deadline(clock, started + CALL_SECONDS)
+            outcome.identity = identity = await find_identity()
+            kind = Call if tool.read_only else WriteCall
+            outcome.result = await (
+                _handle(kind(identity, caller, deadline), outcome)
+                if tool.options.get("local")
+                else identity.run(caller, lambda call: _handle(call, outcome), deadline, kind)
+            )
+        except CallError as error:
+            outcome.error = error
+        outcome.seconds = clock.seconds() - started
+        for observe in self.observers:
+            observe(outcome)
+        return outcome
+
+
+async def _handle(call: Call, outcome: Outcome) -> Any:
+    tool = outcome.tool
+    async with AsyncExitStack() as held:
+        if isinstance(call, WriteCall) and not tool.options.get("prepares"):
+            await held.enter_async_context(call.turn())
+        if not (tool.options.get("local") or tool.options.get("offline")):
+            await call.ready()
+        outcome.arguments = await outcome.given.resolve(call)
+        return await tool.handler(call, outcome.arguments)
+
+
+def _overdue(tool: Tool) -> CallError:
+    reason = "The call ran out of time, perhaps because the server's disk is not answering."
+    if tool.read_only:
+        return CallError(Code.call_deadline_exceeded, reason)
+    return CallError(Code.write_outcome_unknown, reason, outcome="unknown")
+
+
+def structured(outcome: Outcome) -> Json:
+    fields = outcome.error.fields() if outcome.error else msgspec.to_builtins(outcome.result)
+    asides = {"ignored": outcome.given.ignored, "resolved": outcome.given.resolved}
+    return {**fields, **{name: value for name, value in asides.items() if value}}
+
+
+def mcp_result(outcome: Outcome, format: Format) -> Json:
+    tool, error = outcome.tool, outcome.error
+    result: Json = {"isError": error is not None}
+    if tool.result is not Pictures and (
+        format == "json" or not tool.read_only or tool.options.get("always_structured")
+    ):
+        result["structuredContent"] = structured(outcome)
+
+    images = []
+    if error is not None:
+        rest = {name: value for name, value in error.fields().items() if name not in _SAID}
+        text = f"{error.code.name}: {error}\n{json_line(rest)}"
+        if ignored := _ignored(outcome):
+            text += f"\n{ignored}"
+    elif tool.result is Pictures:
+        text = lines(outcome.result.text, _asides(outcome))
+        images = [
+            {"type": "image", "data": b64encode(image.data).decode(), "mimeType": image.mime_type}
+            for image in outcome.result.images
+        ]
+    elif "text" in tool.options:
+        text = lines(tool.options["text"](outcome.result, outcome.arguments), _asides(outcome))
+    else:
+        text = json_line(result.get("structuredContent") or structured(outcome))
+    return result | {"content": [{"type": "text", "text": text}, *images]}
+
+
+def _asides(outcome: Outcome) -> Text:
+    return lines(
+        *(
+            say("resolved {}: {}", each["argument"], identifier(each["value"]))
+            for each in outcome.given.resolved
+        ),
+        _ignored(outcome),
+    )
+
+
+def _ignored(outcome: Outcome) -> Text | None:
+    names = outcome.given.ignored
+    return say("ignored arguments: {}", join(", ", map(identifier, names))) if names else None

@@ -1,0 +1,89 @@
+"""What every write answers with."""
+
+from typing import Any, Generic, Self, TypeVar
+
+from attrs import frozen
+
+from at_mcp.accounts.preferences import Change
+from at_mcp.protocol.records import Record
+from at_mcp.protocol.syntax import Json
+
+T = TypeVar("T")
+
+
+@frozen(kw_only=True)
+class Receipt:
+    """`action` is the tool's name. A tool's own receipt extends this with what it touched."""
+
+    ok: bool = True
+    action: str
+    unchanged: bool = False
+
+
+@frozen(kw_only=True)
+class RecordReceipt(Receipt):
+    """`uri` and `cid` are of the record written, or of the one that was already there."""
+
+    uri: str | None = None
+    cid: str | None = None
+    note: str | None = None
+
+
+@frozen(kw_only=True)
+class DeletionReceipt(Receipt):
+    uri: str | None
+    note: str | None = None
+    deleted: list[str]
+
+
+@frozen(kw_only=True)
+class EditReceipt(RecordReceipt):
+    """`previous` and `now` hold what `changed`, in the form of the tool's own arguments."""
+
+    changed: list[str]
+    previous: Json
+    now: Json
+
+
+def edit_receipt(
+    action: str, record: Record | None, unchanged: bool, before: Json, after: Json, note: str = ""
+) -> EditReceipt:
+    """`before` and `after` are the arguments that would give the record as it was, and is."""
+    changed = [name for name in before | after if before.get(name) != after.get(name)]
+    pictures = [name for name in changed if name.endswith("_cid")]
+    notes = [note]
+    if changed != pictures:
+        notes.append(f"To undo, call {action} with the values in previous.")
+    if any(map(before.get, pictures)):
+        notes.append("A replaced picture is deleted, so only its file can bring it back.")
+    elif pictures:
+        notes.append("A picture can be replaced here, but only the app removes one.")
+    return EditReceipt(
+        action=action,
+        unchanged=unchanged,
+        uri=record.uri if record else None,
+        cid=record.cid if record else None,
+        note=" ".join(filter(None, notes)) or None,
+        changed=changed,
+        previous={name: before[name] for name in changed if name in before},
+        now={name: after[name] for name in changed if name in after},
+    )
+
+
+@frozen(kw_only=True)
+class ChangeReceipt(Receipt, Generic[T]):
+    previous: T
+    now: T
+    note: str | None
+
+    @classmethod
+    def of(cls, action: str, change: Change[T], *notes: str | None, **fields: Any) -> Self:
+        """`notes` say how to undo the change and what else to know, if there was one."""
+        return cls(
+            action=action,
+            unchanged=change.unchanged,
+            previous=change.previous,
+            now=change.now,
+            note=None if change.unchanged else " ".join(filter(None, notes)),
+            **fields,
+        )

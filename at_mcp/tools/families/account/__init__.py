@@ -1,1 +1,0 @@
-"""The account's own standing."""

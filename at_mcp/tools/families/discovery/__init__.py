@@ -1,1 +1,0 @@
-"""Finding feeds, accounts and trends."""

@@ -1,1 +1,0 @@
-"""Labels, reports, and muting more than one account."""

@@ -1,1 +1,0 @@
-"""Notifications, and what causes them."""

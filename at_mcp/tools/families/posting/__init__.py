@@ -1,1 +1,0 @@
-"""Posts, and who may answer them."""

@@ -1,1 +1,0 @@
-"""Anyone's profile, and the account's own."""

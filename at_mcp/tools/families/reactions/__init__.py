@@ -1,1 +1,0 @@
-"""Likes and reposts."""

@@ -1,1 +1,0 @@
-"""Feeds, threads, pictures and raw records."""

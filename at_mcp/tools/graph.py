@@ -1,0 +1,330 @@
+"""Who follows, blocks and mutes whom, and doing so."""
+
+from typing import Annotated
+
+from attrs import define, frozen
+
+from at_mcp.accounts.call import Call
+from at_mcp.accounts.writing import WriteCall
+from at_mcp.errors import CallError, Code, Unreadable, invalid
+from at_mcp.protocol.methods import Method
+from at_mcp.protocol.syntax import AtUri, Json, is_did
+from at_mcp.social.fields import string
+from at_mcp.social.pages import Page
+from at_mcp.social.profiles import ACCOUNTS, Profile, account_name, field_text
+from at_mcp.social.text import Text, identifier, join, lines, say
+from at_mcp.toolkit.argument_types import ACCOUNT, ANY_RECORD, BATCH, Actor, PageArguments, about
+from at_mcp.toolkit.declaration import Family, Tool
+from at_mcp.toolkit.paging import views_in
+from at_mcp.toolkit.receipts import DeletionReceipt, Receipt, RecordReceipt
+from at_mcp.tools.shared.lookups import AccountPageArguments
+from at_mcp.tools.shared.moderation import read_moderated
+from at_mcp.tools.shared.relations import Relations, ViewerState, viewer_state_if_known
+from at_mcp.util.deferreds import gather
+
+_LEADS = {"follow": "following", "block": "blocking"}
+_NOT_SHOWN = "The network shows no such account just now, so check that it is the one you meant."
+
+
+@define(kw_only=True)
+class Relationship:
+    """`actor` is the other account as it was asked for. The rest are the AT URIs of records."""
+
+    actor: str
+    did: str | None
+    not_found: bool
+    following: str | None
+    followed_by: str | None
+    blocking: str | None
+    blocked_by: str | None
+    blocking_by_list: str | None
+    blocked_by_list: str | None
+
+
+def relationship_of(actor: str, view: Json) -> Relationship:
+    """`view` is empty where the service knows no such account."""
+    return Relationship(
+        actor=actor,
+        did=string(view, "did"),
+        not_found=not view,
+        following=string(view, "following"),
+        followed_by=string(view, "followedBy"),
+        blocking=string(view, "blocking"),
+        blocked_by=string(view, "blockedBy"),
+        blocking_by_list=string(view, "blockingByList"),
+        blocked_by_list=string(view, "blockedByList"),
+    )
+
+
+def relationship_text(actor: str, other: Relationship) -> Text:
+    one, two = _name(actor), _name(other.actor)
+    if other.not_found:
+        return say("{}: no such account", two)
+    ties = lines(
+        field_text(say("{} follows them", one), other.following),
+        field_text(say("they follow {}", one), other.followed_by),
+        field_text(say("{} blocks them", one), other.blocking),
+        field_text(say("they block {}", one), other.blocked_by),
+        field_text(say("{} blocks them by list", one), other.blocking_by_list),
+        field_text(say("they block {} by list", one), other.blocked_by_list),
+    )
+    did = None if other.did == other.actor else identifier(other.did or "")
+    return lines(join(" ", [two, did]), ties or say("no follow or block either way"))
+
+
+def _name(actor: str) -> Text:
+    return account_name(None if is_did(actor) else actor, actor)
+
+
+@Tool.read(core=True, text=ACCOUNTS.text)
+async def get_followers(call: Call, arguments: AccountPageArguments) -> Page[Profile]:
+    """Who follows an account."""
+    return await _around(call, arguments, Method.appview("graph.getFollowers"), "followers")
+
+
+@Tool.read(core=True, text=ACCOUNTS.text)
+async def get_follows(call: Call, arguments: AccountPageArguments) -> Page[Profile]:
+    """Whom an account follows."""
+    return await _around(call, arguments, Method.appview("graph.getFollows"), "follows")
+
+
+@Tool.read(text=ACCOUNTS.text)
+async def get_known_followers(call: Call, arguments: AccountPageArguments) -> Page[Profile]:
+    """Those of an account's followers whom you follow: a way to size up a stranger."""
+    return await _around(call, arguments, Method.appview("graph.getKnownFollowers"), "followers")
+
+
+async def _around(
+    call: Call, arguments: AccountPageArguments, method: Method, key: str
+) -> Page[Profile]:
+    return await read_moderated(call, ACCOUNTS, arguments, method, key, actor=arguments.actor)
+
+
+@Tool.read(text=ACCOUNTS.text)
+async def get_blocks(call: Call, arguments: PageArguments) -> Page[Profile]:
+    """The accounts you have blocked. For blocked lists, use get_moderation_lists."""
+    return await read_moderated(
+        call, ACCOUNTS, arguments, Method.appview("graph.getBlocks"), "blocks"
+    )
+
+
+@Tool.read(text=ACCOUNTS.text)
+async def get_mutes(call: Call, arguments: PageArguments) -> Page[Profile]:
+    """The accounts you have muted. For muted lists, use get_moderation_lists."""
+    return await read_moderated(
+        call, ACCOUNTS, arguments, Method.appview("graph.getMutes"), "mutes"
+    )
+
+
+@frozen(kw_only=True)
+class RelationshipsArguments:
+    actor: Actor
+    others: Annotated[list[Actor], BATCH]
+
+
+@frozen(kw_only=True)
+class Relationships:
+    actor: str
+    count: int
+    items: list[Relationship]
+    cursor: str | None = None
+
+
+def _relationships_text(result: Relationships, arguments: RelationshipsArguments) -> Text:
+    return join("\n\n", [relationship_text(arguments.actor, each) for each in result.items])
+
+
+@Tool.read(text=_relationships_text)
+async def get_relationships(call: Call, arguments: RelationshipsArguments) -> Relationships:
+    """Whether an account and each of some others follow or block one another."""
+    actor, others = await call.resolve(arguments.actor), list(dict.fromkeys(arguments.others))
+    # The AppView resolves no handle in `others`, and calls each one not found.
+    dids = await gather(_did_if_any(call, other) for other in others)
+    views = {}
+    if asked := list(dict.fromkeys(filter(None, dids))):
+        answer = await call.query(
+            Method.appview("graph.getRelationships"), actor=actor, others=asked
+        )
+        for view in views_in(answer, "relationships"):
+            if isinstance(view, dict) and (did := string(view, "did")):
+                views[did] = view
+            elif isinstance(view, dict) and view.get("notFound") is True:
+                views[string(view, "actor") or ""] = {}
+        if not views.keys() >= set(asked):
+            raise Unreadable("The service's answer leaves out an account that was asked for.")
+    items = [
+        relationship_of(other, views[did] if did else {})
+        for other, did in zip(others, dids, strict=True)
+    ]
+    return Relationships(actor=actor, count=len(items), items=items)
+
+
+async def _did_if_any(call: Call, actor: str) -> str | None:
+    try:
+        return await call.resolve(actor)
+    except CallError as error:
+        if error.code is Code.handle_not_resolved:
+            return None
+        raise
+
+
+@frozen(kw_only=True)
+class ActorArguments:
+    actor: Actor
+
+
+@frozen(kw_only=True)
+class UndoArguments:
+    uri: Annotated[
+        str,
+        about(
+            "Their handle or DID, or your record's AT URI.",
+            refers=(ACCOUNT, ANY_RECORD),
+            code=Code.wrong_record_kind,
+        ),
+    ]
+
+
+@frozen(kw_only=True)
+class RelationReceipt(RecordReceipt):
+    actor: str
+
+
+@frozen(kw_only=True)
+class RelationUndone(DeletionReceipt):
+    actor: str | None
+
+
+@frozen(kw_only=True)
+class MuteReceipt(Receipt):
+    actor: str
+    note: str | None
+
+
+@Tool.write(core=True)
+async def follow(call: WriteCall, arguments: ActorArguments) -> RelationReceipt:
+    """Follow an account. Following it again changes nothing."""
+    return await _relate(call, "follow", arguments.actor)
+
+
+@Tool.manage(core=True)
+async def unfollow(call: WriteCall, arguments: UndoArguments) -> RelationUndone:
+    """Stop following an account."""
+    return await _take_back(call, "follow", arguments.uri)
+
+
+@Tool.manage(core=True)
+async def block(call: WriteCall, arguments: ActorArguments) -> RelationReceipt:
+    """Block an account, so that neither of you sees or answers the other. Blocks are public."""
+    return await _relate(call, "block", arguments.actor)
+
+
+@Tool.manage(core=True)
+async def unblock(call: WriteCall, arguments: UndoArguments) -> RelationUndone:
+    """Lift your block of an account."""
+    return await _take_back(call, "block", arguments.uri)
+
+
+@Tool.manage(core=True)
+async def mute(call: WriteCall, arguments: ActorArguments) -> MuteReceipt:
+    """Privately keep an account out of your feeds and notifications."""
+    did = await _someone_else(call, arguments.actor)
+    seen = await viewer_state_if_known(call, did)
+    # Sent whatever the AppView says, since it may not have seen the latest unmute.
+    await call.procedure(Method.appview("graph.muteActor"), {"actor": did})
+    already = seen is not None and bool(seen.viewer.get("muted")) and not _muted_by_list(seen)
+    return MuteReceipt(
+        action="mute", unchanged=already, actor=did, note=None if seen else _NOT_SHOWN
+    )
+
+
+@Tool.manage(core=True)
+async def unmute(call: WriteCall, arguments: ActorArguments) -> MuteReceipt:
+    """Lift your mute of an account."""
+    did = await call.resolve(arguments.actor)
+    seen = await viewer_state_if_known(call, did)
+    await call.procedure(Method.appview("graph.unmuteActor"), {"actor": did})
+    mutes = ("muted", "mutedOnlyReposts", "mutedOnlyQuoteposts")
+    return MuteReceipt(
+        action="unmute",
+        unchanged=seen is not None and not any(map(seen.viewer.get, mutes)),
+        actor=did,
+        note="A list still mutes them; see unmute_list." if seen and _muted_by_list(seen) else None,
+    )
+
+
+def _muted_by_list(seen: ViewerState) -> bool:
+    return bool(seen.viewer.get("mutedByList"))
+
+
+def _marks(call: WriteCall, kind: str) -> Relations:
+    namespaces = dict.fromkeys([call.network.graph_namespace, call.network.namespace])
+    return Relations(call, tuple(f"{each}.graph.{kind}" for each in namespaces), _LEADS[kind])
+
+
+async def _someone_else(call: Call, actor: str) -> str:
+    if (did := await call.resolve(actor)) == call.did:
+        raise invalid("actor", "is your own account")
+    return did
+
+
+async def _relate(call: WriteCall, kind: str, actor: str) -> RelationReceipt:
+    marks, did = _marks(call, kind), await _someone_else(call, actor)
+    seen = await viewer_state_if_known(call, did)
+    existing = await marks.existing(did, seen)
+    record = existing or await marks.make(did)
+    note = None if seen else _NOT_SHOWN
+    if kind == "follow" and seen and seen.blocked:
+        note = "The follow has no effect while one of you blocks the other."
+    return RelationReceipt(
+        action=kind,
+        unchanged=existing is not None,
+        uri=record.uri,
+        cid=record.cid,
+        note=note,
+        actor=did,
+    )
+
+
+async def _take_back(call: WriteCall, kind: str, target: str) -> RelationUndone:
+    marks = _marks(call, kind)
+    if not target.startswith("at://"):
+        target = await call.resolve(target)
+    elif not marks.is_mark(target):
+        problem = f"must name an account or your {kind} record"
+        if kind == "block" and ".graph.list" in AtUri.parse(target).collection:
+            problem += "; a block through a list is lifted with unblock_list"
+        raise invalid("uri", problem, Code.wrong_record_kind)
+
+    undone, note = await marks.undo(target), None
+    if undone.subject is None and not undone.deleted:
+        note = f"That {kind} record is not there. To be sure that no other is, pass their handle."
+    elif kind == "block" and undone.standing and undone.standing.viewer.get("blockingByList"):
+        note = "A list still blocks them; see unblock_list."
+    return RelationUndone(
+        action=f"un{kind}",
+        unchanged=not undone.deleted,
+        uri=next(iter(undone.deleted), None),
+        note=note,
+        deleted=undone.deleted,
+        actor=undone.subject,
+    )
+
+
+FAMILY = Family(
+    "graph",
+    [
+        get_followers,
+        get_follows,
+        get_known_followers,
+        get_blocks,
+        get_mutes,
+        get_relationships,
+        follow,
+        unfollow,
+        block,
+        unblock,
+        mute,
+        unmute,
+    ],
+)

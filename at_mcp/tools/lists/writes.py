@@ -1,0 +1,157 @@
+"""The account's own lists, and who is on them."""
+
+from typing import Annotated, Literal
+
+from attrs import asdict, frozen
+
+from at_mcp.accounts.call import Call
+from at_mcp.accounts.repository import Repository
+from at_mcp.accounts.writing import WriteCall
+from at_mcp.errors import invalid
+from at_mcp.protocol.records import Write, new_record, revised
+from at_mcp.social.lists import purpose_token
+from at_mcp.toolkit.argument_types import Actor, ListUri, about
+from at_mcp.toolkit.declaration import Tool
+from at_mcp.toolkit.receipts import DeletionReceipt, EditReceipt, RecordReceipt
+from at_mcp.tools.lists.records import (
+    ITEM,
+    LIST,
+    LIST_NAME_BYTES,
+    PACK,
+    Created,
+    Deleted,
+    Wording,
+    check_texts,
+    create,
+    delete,
+    deletion_text,
+    list_of,
+    update,
+)
+from at_mcp.tools.shared.editing import Clearable, Matching, existing, require_own, uploaded
+from at_mcp.tools.shared.pictures import Picture
+
+
+@frozen(kw_only=True)
+class CreateArguments:
+    name: Annotated[str, about(f"At most {LIST_NAME_BYTES} bytes.")]
+    purpose: Literal["curate", "moderation"]
+    description: str | None = None
+    avatar: Picture | None = None
+
+    def __attrs_post_init__(self) -> None:
+        check_texts(self.name, self.description)
+
+
+@frozen(kw_only=True)
+class UpdateArguments:
+    uri: ListUri
+    name: str | None = None
+    description: Clearable = None
+    avatar: Picture | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if (self.name, self.description, self.avatar) == (None, None, None):
+            raise invalid("arguments", "must include a name, a description or an avatar")
+        check_texts(self.name, self.description)
+
+
+@frozen(kw_only=True)
+class DeleteArguments:
+    uri: ListUri
+
+
+@frozen(kw_only=True)
+class MemberArguments:
+    list: Annotated[str, about("AT URI or link.", refers=(LIST, PACK))]
+    actor: Actor
+
+
+@frozen(kw_only=True)
+class ListCreated(Created):
+    purpose: str
+
+
+@frozen(kw_only=True)
+class MemberAdded(RecordReceipt):
+    list: str
+    actor: str
+
+
+@frozen(kw_only=True)
+class MemberRemoved(DeletionReceipt):
+    list: str
+    actor: str
+
+
+@Tool.write(prepares=True, repeats=True)
+async def create_list(call: WriteCall, arguments: CreateArguments) -> ListCreated:
+    """Make a public list of accounts: curate to read as a feed, moderation to mute or block."""
+    avatar = await uploaded(call, avatar=arguments.avatar)
+    wording = await Wording.of(call, arguments.name, arguments.description)
+    collection, purpose = call.network.nsid(LIST), purpose_token(call.network, arguments.purpose)
+    record = wording.onto(new_record(collection, call.now(), purpose=purpose, **avatar))
+    write = Write(Repository(call).uri(collection), record)
+    created = await create(call, "create_list", [write], wording)
+    return ListCreated(**asdict(created), purpose=arguments.purpose)
+
+
+@Tool.write(prepares=True)
+async def update_list(call: WriteCall, arguments: UpdateArguments) -> EditReceipt:
+    """Change one of your lists. What you leave out is kept; an empty description removes it."""
+    require_own(call, "uri", arguments.uri)
+    avatar = await uploaded(call, avatar=arguments.avatar)
+    wording = await Wording.of(call, arguments.name, arguments.description)
+    return await update(
+        call, "update_list", arguments.uri, wording, lambda record: revised(record, **avatar)
+    )
+
+
+@Tool.manage(text=deletion_text)
+async def delete_list(call: WriteCall, arguments: DeleteArguments) -> Deleted:
+    """Delete one of your lists, with its memberships. It cannot be undone."""
+    uri = arguments.uri
+    require_own(call, "uri", uri)
+
+    async def find() -> list[str]:
+        if packs := await Matching(call, PACK, {"list": uri}).uris():
+            raise invalid("uri", f"is a starter pack's list; use delete_starter_pack on {packs[0]}")
+        items = await Matching(call, ITEM, {"list": uri}).uris()
+        return [*items, uri] if await Repository(call).get(uri) else items
+
+    return await delete(call, "delete_list", uri, find)
+
+
+@Tool.write()
+async def add_to_list(call: WriteCall, arguments: MemberArguments) -> MemberAdded:
+    """Put an account on one of your lists or starter packs. Anyone can see that it is there."""
+    uri, did = await _membership(call, arguments)
+    await existing(call, uri, "list")
+    item, already = await Matching(call, ITEM, {"subject": did, "list": uri}).ensure()
+    return MemberAdded(
+        action="add_to_list", unchanged=already, uri=item.uri, cid=item.cid, list=uri, actor=did
+    )
+
+
+@Tool.manage()
+async def remove_from_list(call: WriteCall, arguments: MemberArguments) -> MemberRemoved:
+    """Take an account off one of your lists or starter packs."""
+    uri, did = await _membership(call, arguments)
+    deleted = await Matching(call, ITEM, {"subject": did, "list": uri}).delete()
+    if not deleted:
+        await existing(call, uri, "list")
+    return MemberRemoved(
+        action="remove_from_list",
+        unchanged=not deleted,
+        uri=next(iter(deleted), None),
+        deleted=deleted,
+        list=uri,
+        actor=did,
+    )
+
+
+async def _membership(call: Call, arguments: MemberArguments) -> tuple[str, str]:
+    require_own(call, "list", arguments.list)
+    uri = await list_of(call, "list", arguments.list)
+    require_own(call, "list", uri)
+    return uri, await call.resolve(arguments.actor)

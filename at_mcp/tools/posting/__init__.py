@@ -1,0 +1,19 @@
+"""Posts, and who may answer them."""
+
+from at_mcp.toolkit.declaration import Family
+from at_mcp.tools.posting import posts, rules
+
+FAMILY = Family(
+    "posting",
+    [
+        posts.post,
+        posts.reply,
+        posts.post_thread,
+        posts.delete_post,
+        rules.set_post_interactions,
+        rules.hide_reply,
+        rules.unhide_reply,
+        rules.detach_quote,
+        rules.reattach_quote,
+    ],
+)

@@ -1,0 +1,344 @@
+"""From prepared posts to the one commit that holds them: what they answer, quote and carry."""
+
+from math import floor
+from typing import Any
+
+from attrs import asdict, define, field, frozen
+
+from at_mcp.accounts.call import Call
+from at_mcp.accounts.publishing import Commit
+from at_mcp.accounts.repository import Repository
+from at_mcp.accounts.writing import WriteCall
+from at_mcp.errors import (
+    CallError,
+    Code,
+    CredentialRefused,
+    Refused,
+    Unreadable,
+    UpstreamError,
+    invalid,
+)
+from at_mcp.protocol.methods import Method
+from at_mcp.protocol.network import Network
+from at_mcp.protocol.records import Record, Write, is_cid, new_record
+from at_mcp.protocol.syntax import AtUri, Json
+from at_mcp.social.gates import (
+    POSTGATE,
+    THREADGATE,
+    Gate,
+    allow_rules,
+    embedding_rules,
+    quotes_word,
+)
+from at_mcp.social.labels import self_labels
+from at_mcp.social.preferences import InteractionDefaults
+from at_mcp.tools.posting.inputs import PreparedPost
+from at_mcp.tools.shared.editing import is_own, record_uri
+from at_mcp.tools.shared.lookups import find_accounts
+from at_mcp.tools.shared.relations import viewer_state_if_known
+from at_mcp.util.deferreds import gather
+from at_mcp.xrpc.client import json_body
+
+_SAVED_SETTINGS_MAX_AGE = 30
+# A PDS reads 1,000,000 bytes of a request, which holds a little more than its writes.
+_MAX_COMMIT_BYTES = 995_000
+_REFUSALS = (Code.upstream_rejected, Code.upstream_not_implemented)
+
+
+@frozen(kw_only=True)
+class PostNotes:
+    """
+    What a post's receipt cannot learn from the records.
+
+    The journal keeps these across upgrades, so every field needs a default.
+    """
+
+    unresolved_mentions: list[str] = field(factory=list)
+    from_saved_settings: list[str] = field(factory=list)
+
+
+@define
+class Composer:
+    """Each part answers the one before it, and the first answers `reply_to`, if that is given."""
+
+    _call: WriteCall
+    _parts: list[PreparedPost]
+    _reply_to: str | None
+    _reply_rule: list[str] | None
+
+    _reply: Json | None = field(default=None, init=False)
+    _saved: Json = field(factory=dict, init=False)
+    _dids: dict[str, str] = field(factory=dict, init=False)
+    _quoted: dict[str, Json] = field(factory=dict, init=False)
+    _blobs: dict[str, list[Json]] = field(factory=dict, init=False)
+
+    async def compose(self) -> Commit:
+        """Its notes are each post's `PostNotes`, by URI."""
+
+        async def read_then_upload() -> None:
+            quotes = map(self._read_quote, self._parts)
+            await gather([self._read_parent(), self._read_saved_settings(), *quotes])
+            await self.upload()
+
+        await gather([self._find_mentioned(), read_then_upload()])
+        commit = self._commit()
+        _check_size(commit, is_thread=len(self._parts) > 1)
+        return commit
+
+    async def upload(self) -> None:
+        async def upload_for(part: PreparedPost) -> None:
+            uploads = (self._call.upload(picture.blob) for picture in part.pictures)
+            self._blobs[part.prefix] = await gather(uploads)
+
+        await gather(map(upload_for, self._parts))
+
+    async def _find_mentioned(self) -> None:
+        handles = (handle for part in self._parts for handle in part.rich.handles)
+        self._dids = await find_accounts(self._call, handles)
+
+    async def _read_parent(self) -> None:
+        if self._reply_to is not None:
+            self._reply = await reply_references(self._call, self._reply_to)
+
+    async def _read_quote(self, part: PreparedPost) -> None:
+        if (uri := part.given.quote) is not None:
+            self._quoted[part.prefix] = await quote_reference(
+                self._call, uri, f"{part.prefix}quote"
+            )
+
+    async def _read_saved_settings(self) -> None:
+        """Without them a post would go out open to people whom the account has shut out."""
+        call = self._call
+        if (self._reply_to or self._reply_rule is not None) and all(
+            part.given.quotes for part in self._parts
+        ):
+            return
+        try:
+            saved = await call.recent_preferences(_SAVED_SETTINGS_MAX_AGE)
+        except UpstreamError as problem:
+            if isinstance(problem, CredentialRefused) or problem.code is Code.upstream_rate_limited:
+                raise
+            reason = f"Your saved reply and quote rules could not be read. {problem.reason}"
+            raise CallError(Code.saved_settings_unreadable, reason) from None
+        self._saved = saved.get(InteractionDefaults.kind)
+
+    def _commit(self) -> Commit:
+        call, reply = self._call, self._reply
+        collection = call.network.nsid("feed.post")
+        writes, notes = list[Write](), {}
+        # Apps order a thread by time, so each part is a millisecond after the last.
+        for millisecond, part in enumerate(self._parts, floor(call.now() * 1000)):
+            now = (millisecond + 0.5) / 1000
+            record = new_record(
+                collection,
+                now,
+                text=part.rich.text,
+                facets=part.rich.facets(call.network, self._dids),
+                reply=reply,
+                embed=embed(call.network, self._media(part), self._quoted.get(part.prefix)),
+                langs=part.given.languages or None,
+                labels=self_labels(list(part.given.labels or ())),
+            )
+            post = Write(Repository(call).uri(collection), record)
+            gates, from_saved_settings = self._gates(part, post.uri, now, is_root=reply is None)
+            writes += [post, *gates]
+            unresolved = [handle for handle in part.rich.handles if handle not in self._dids]
+            notes[post.uri] = asdict(
+                PostNotes(unresolved_mentions=unresolved, from_saved_settings=from_saved_settings)
+            )
+            if part is not self._parts[-1]:
+                reference = post.record.reference
+                reply = {"root": reply["root"] if reply else reference, "parent": reference}
+        return Commit(writes, notes)
+
+    def _media(self, part: PreparedPost) -> Json | None:
+        network, blobs = self._call.network, self._blobs[part.prefix]
+        if link := part.given.link:
+            words = (link.title or "", link.description or "")
+            return card_embed(network, link.address, *words, blobs[0] if blobs else None)
+        if images := part.given.images:
+            pictures = [
+                (blob, image.alt, picture.width, picture.height)
+                for blob, image, picture in zip(blobs, images, part.pictures, strict=True)
+            ]
+            return pictures_embed(network, pictures)
+        return None
+
+    def _gates(
+        self, part: PreparedPost, post: str, now: float, is_root: bool
+    ) -> tuple[list[Write], list[str]]:
+        """The gates, and the arguments for which a saved rule stood in."""
+        network, words, quotes = self._call.network, self._reply_rule, part.given.quotes
+        allow = self._saved.get("threadgateAllowRules")
+        embedding = self._saved.get("postgateEmbeddingRules")
+        if words is not None:
+            allow = allow_rules(network, words)
+        if quotes is not None:
+            embedding = embedding_rules(network, quotes)
+        if not is_root:
+            allow = None
+        threadgate = THREADGATE.writes(network, post, now, None, {THREADGATE.rules: allow})
+        postgate = POSTGATE.writes(network, post, now, None, {POSTGATE.rules: embedding})
+        saved = ["reply_rule"] if threadgate and words is None else []
+        saved += ["quotes"] if postgate and quotes is None else []
+        return threadgate + postgate, saved
+
+
+def _check_size(commit: Commit, is_thread: bool) -> None:
+    """No lexicon bounds alt text, a card or the number of facets."""
+    size = len(json_body([write.operation() for write in commit.writes]))
+    if size > _MAX_COMMIT_BYTES:
+        problem = (
+            f"would make a request of {size} bytes, {size - _MAX_COMMIT_BYTES} more than a PDS "
+            "takes; text, alt text and cards all count"
+        )
+        raise invalid("posts" if is_thread else "arguments", problem)
+
+
+def pictures_embed(network: Network, pictures: list[tuple[Json, str, int, int]]) -> Json:
+    """Each picture is its blob, alt text, width and height."""
+    images = [
+        {"image": blob, "alt": alt, "aspectRatio": {"width": width, "height": height}}
+        for blob, alt, width, height in pictures
+    ]
+    return {"$type": network.nsid("embed.images"), "images": images}
+
+
+def card_embed(
+    network: Network, url: str, title: str, description: str, thumb: Json | None
+) -> Json:
+    card: Json = {"uri": url, "title": title, "description": description}
+    if thumb is not None:
+        card["thumb"] = thumb
+    return {"$type": network.nsid("embed.external"), "external": card}
+
+
+def embed(network: Network, media: Json | None, quoted: Json | None) -> Json | None:
+    if quoted is None:
+        return media
+    quote = {"$type": network.nsid("embed.record"), "record": quoted}
+    if media is None:
+        return quote
+    return {"$type": network.nsid("embed.recordWithMedia"), "record": quote, "media": media}
+
+
+def quoted_uri(post: Json) -> str | None:
+    match post.get("embed"):
+        case {"record": {"uri": str(uri)} | {"record": {"uri": str(uri)}}}:
+            return uri
+    return None
+
+
+@frozen
+class _Seen:
+    record: Record
+    # What the AppView lets this account do with it; None if the AppView did not show it.
+    viewer: Json | None
+
+
+async def reply_references(call: Call, uri: str) -> Json:
+    """The `reply` field of an answer to `uri`, if the account may answer it."""
+    parent = await _look(call, uri)
+    root = await _root(call, parent.record)
+    if parent.viewer is None:
+        blocked, closed = await gather([_blocked(call, uri), _replies_off(call, root["uri"])])
+    else:
+        blocked, closed = False, bool(parent.viewer.get("replyDisabled"))
+    if blocked:
+        raise CallError(Code.reply_disabled, "A block stands between you and its author.", uri=uri)
+    if closed:
+        reason = "The thread's author has limited who may reply, and you may not."
+        raise CallError(Code.reply_disabled, reason, uri=uri)
+    return {"root": root, "parent": parent.record.reference}
+
+
+async def quote_reference(call: Call, uri: str, argument: str) -> Json:
+    """A quote that no reader would be shown is refused."""
+    quoted = await _look(call, uri)
+    if quoted.viewer is None:
+        blocked, closed = await gather([_blocked(call, uri), _quotes_off(call, uri)])
+    else:
+        blocked, closed = False, bool(quoted.viewer.get("embeddingDisabled"))
+    if blocked:
+        raise invalid(argument, "cannot be quoted: a block stands between you and its author")
+    if closed:
+        raise invalid(argument, "is a post whose author has turned quoting off")
+    return quoted.record.reference
+
+
+async def read_record(call: Call, uri: str) -> Record:
+    """An outage keeps its own code, since it says nothing of the record."""
+    try:
+        record = await Repository(call).get(uri)
+    except Unreadable as problem:
+        raise _unreadable(uri, "unusable_answer", problem.reason) from None
+    except Refused as refusal:
+        if refusal.code not in _REFUSALS:
+            raise
+        said = {name: refusal.details.get(name) for name in ("service_error", "upstream_message")}
+        raise _unreadable(uri, "refused", refusal.reason, **said) from None
+    if record is None:
+        raise _unreadable(uri, "not_found", "It was deleted, or never existed.")
+    return Record(uri, record.cid, record.value)
+
+
+async def _look(call: Call, uri: str) -> _Seen:
+    """One request, unless the record is too new for the AppView or is not a post."""
+    if record_uri(call, uri, "feed.post"):
+        try:
+            views = (await call.query(Method.appview("feed.getPosts"), uris=[uri])).get("posts")
+        except Refused as refusal:
+            if refusal.code not in _REFUSALS:
+                raise
+            views = None
+        match views:
+            case [{"cid": str(cid), "record": dict(value), **view}]:
+                viewer = view.get("viewer")
+                return _Seen(Record(uri, cid, value), viewer if isinstance(viewer, dict) else {})
+    return _Seen(await read_record(call, uri), None)
+
+
+async def _root(call: Call, parent: Record) -> Json:
+    match parent.value.get("reply"):
+        case None:
+            return parent.reference
+        case {"root": {"uri": str(uri), "cid": str(cid)}} if is_cid(cid):
+            try:
+                root = AtUri.parse(uri)
+            except ValueError:
+                root = None
+            if root is not None and root.key:
+                return {"uri": await call.canonical(root), "cid": cid}
+    raise _unreadable(parent.uri, "unusable_answer", "It names its thread in a malformed way.")
+
+
+async def _blocked(call: Call, uri: str) -> bool:
+    """The AppView leaves out a post across a block, just as it does one that it has not seen."""
+    author = AtUri.parse(uri).authority
+    seen = None if author == call.did else await viewer_state_if_known(call, author)
+    return seen is not None and seen.blocked
+
+
+async def _replies_off(call: Call, root: str) -> bool:
+    """Whether no one may reply. Only the AppView can weigh any finer rule."""
+    return await _rules(call, THREADGATE, root) == []
+
+
+async def _quotes_off(call: Call, uri: str) -> bool:
+    return quotes_word(call.network, await _rules(call, POSTGATE, uri)) == "disabled"
+
+
+async def _rules(call: Call, gate: Gate, post: str) -> object:
+    """Those that bind this account, if they can be read. A gate never binds its own author."""
+    if not record_uri(call, post, "feed.post") or is_own(call, post, "feed.post"):
+        return None
+    try:
+        record = await Repository(call).get(gate.uri(call.network, post))
+    except UpstreamError:
+        return None
+    return record.value.get(gate.rules) if record else None
+
+
+def _unreadable(uri: str, cause: str, why: str, **details: Any) -> CallError:
+    reason = f"The record at {uri} could not be read. {why}"
+    return CallError(Code.referenced_record_unreadable, reason, uri=uri, cause=cause, **details)

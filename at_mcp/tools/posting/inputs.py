@@ -1,0 +1,188 @@
+"""
+One post as a caller gives it: the checks that need no request, and its fingerprint.
+
+The journal keeps fingerprints across upgrades, so a call's fingerprint may never change. The
+names spelt out here are fixed. Any other argument counts only in a call that gives it a value.
+"""
+
+import hashlib
+import json
+from typing import Annotated, Any, Literal
+
+import msgspec
+from attrs import fields, frozen
+
+from at_mcp.accounts.call import Call
+from at_mcp.errors import Code, invalid
+from at_mcp.protocol.network import Network
+from at_mcp.protocol.records import excess
+from at_mcp.protocol.syntax import Json, is_post_language, tidy_language
+from at_mcp.social.gates import Quotes
+from at_mcp.social.richtext import RichText, is_web_url
+from at_mcp.toolkit.argument_types import about
+from at_mcp.tools.shared.pictures import (
+    POST_PICTURE_BYTES,
+    SMALL_PICTURE_BYTES,
+    Picture,
+    PreparedPicture,
+    load_picture,
+)
+from at_mcp.util.deferreds import gather
+from at_mcp.util.escaping import excerpt
+
+MAX_IMAGES = 4
+MAX_LANGUAGES = 3
+# Text that is longer than any post by this much is refused without a search for its links.
+_MOST_SAVED_BY_SHORTENING = 100_000
+_Long = Annotated[str, about(long=True)]
+_QUOTABLE = ("feed.post", "feed.generator", "graph.list", "graph.starterpack", "labeler.service")
+# Each counts below under a fixed name, except the key, which the journal keeps for itself.
+_OF_A_CALL = {"posts", "uri", "reply_to", "reply_rule", "idempotency_key"}
+_OF_A_PART = {"text", "shorten_links", "langs", "labels", "quote", "quotes", "link", "images"}
+_OF_A_LINK = {"url", "title", "description", "thumb"}
+_OF_A_PICTURE = {"data", "path", "mime_type", "mimeType", "alt"}
+
+
+@frozen(kw_only=True)
+class ImageInput(Picture):
+    alt: _Long
+
+
+@frozen(kw_only=True)
+class CardInput:
+    url: str
+    title: _Long | None = None
+    description: _Long | None = None
+    thumb: Picture | None = None
+
+    @property
+    def address(self) -> str:
+        """A phone's keyboard capitalises the scheme."""
+        scheme, colon, rest = self.url.strip().partition(":")
+        return scheme.lower() + colon + rest
+
+
+@frozen(kw_only=True)
+class PostInput:
+    text: Annotated[
+        str,
+        about(
+            "At most {network.post_graphemes} graphemes.", code=Code.invalid_post_text, long=True
+        ),
+    ]
+    langs: list[str] | None = None
+    quote: Annotated[str | None, about("URI of a post to quote.", refers=_QUOTABLE)] = None
+    images: Annotated[list[ImageInput] | None, about("Up to 4.", code=Code.invalid_image)] = None
+    link: Annotated[CardInput | None, about("A card; the page is not fetched.")] = None
+    labels: list[Literal["sexual", "nudity", "porn", "graphic-media"]] | None = None
+    quotes: Annotated[Quotes | None, about("Whether others may quote it.")] = None
+    shorten_links: bool | None = None
+
+    @property
+    def languages(self) -> list[str]:
+        tags = map(tidy_language, ",".join(self.langs or ()).split(","))
+        return list(dict.fromkeys(filter(None, tags)))
+
+    def check(self, prefix: str = "") -> None:
+        """`prefix` leads the name of each argument, as in `posts[2].`."""
+        if not (self.text.strip() or self.images or self.link or self.quote):
+            problem = "is empty, and there is no picture, link or quote"
+            raise invalid(f"{prefix}text", problem, Code.invalid_post_text)
+        if len(self.images or ()) > MAX_IMAGES:
+            raise invalid(f"{prefix}images", f"may be {MAX_IMAGES} at most", Code.invalid_image)
+        if self.link and self.images:
+            raise invalid(f"{prefix}link", "cannot go with images; put its URL in the text")
+        if self.link and not is_web_url(self.link.address):
+            raise invalid(f"{prefix}link.url", "must be an http:// or https:// URL")
+        if len(self.languages) > MAX_LANGUAGES:
+            raise invalid(f"{prefix}langs", f"may be {MAX_LANGUAGES} at most")
+        for tag in self.languages:
+            if not is_post_language(tag):
+                raise invalid(f"{prefix}langs", f"takes tags like en or pt-BR, not {excerpt(tag)}")
+
+
+@frozen
+class PreparedPost:
+    """A part whose text fits and whose pictures (its images, or its card's) are prepared."""
+
+    given: PostInput
+    prefix: str
+    rich: RichText
+    pictures: list[PreparedPicture]
+
+
+async def prepare_posts(call: Call, parts: dict[str, PostInput]) -> list[PreparedPost]:
+    """`parts` are keyed by their prefixes. Every text is checked before any picture is read."""
+    texts = {prefix: _fitting_text(call.network, part, prefix) for prefix, part in parts.items()}
+
+    async def ready(prefix: str, part: PostInput) -> PreparedPost:
+        pictures = [
+            load_picture(call, image, f"{prefix}images[{n}]", POST_PICTURE_BYTES)
+            for n, image in enumerate(part.images or ())
+        ]
+        if part.link and (thumb := part.link.thumb):
+            pictures = [load_picture(call, thumb, f"{prefix}link.thumb", SMALL_PICTURE_BYTES)]
+        return PreparedPost(part, prefix, texts[prefix], await gather(pictures))
+
+    return await gather(ready(prefix, part) for prefix, part in parts.items())
+
+
+def _fitting_text(network: Network, part: PostInput, prefix: str) -> RichText:
+    limits = (network.post_graphemes, network.post_bytes)
+    searchable = len(part.text) <= network.post_bytes + _MOST_SAVED_BY_SHORTENING
+    rich = RichText.of(part.text) if searchable else RichText(part.text, [])
+    if part.shorten_links:
+        rich = rich.with_short_links()
+    if problem := excess(rich.text, *limits):
+        if part.shorten_links:
+            problem += ", with its links shortened"
+        elif not excess(rich.with_short_links().text, *limits):
+            problem += "; with shorten_links: true it would fit"
+        raise invalid(f"{prefix}text", problem, Code.post_text_too_long)
+    return rich
+
+
+def fingerprint(
+    arguments: object, parts: list[PreparedPost], reply_to: str | None, reply_rule: list[str] | None
+) -> str:
+    asked = {
+        "posts": [_part(part) for part in parts],
+        "reply_to": reply_to,
+        "reply_rule": reply_rule,
+        **_others("arguments", arguments, _OF_A_CALL | _OF_A_PART),
+    }
+    return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
+
+
+def _part(ready: PreparedPost) -> Json:
+    """A picture is its bytes, however they came."""
+    part, link = ready.given, ready.given.link
+    asked = {
+        "text": part.text,
+        "shorten_links": bool(part.shorten_links),
+        "langs": part.languages,
+        "labels": part.labels or [],
+        "quote": part.quote,
+        "quotes": part.quotes,
+        "link": link and [link.address, link.title, link.description],
+        "alts": [image.alt for image in part.images or ()],
+        "pictures": [picture.digest for picture in ready.pictures],
+        **_others("part", part, _OF_A_CALL | _OF_A_PART),
+        **_others("link", link, _OF_A_LINK),
+        **_others("thumb", link and link.thumb, _OF_A_PICTURE),
+    }
+    for n, image in enumerate(part.images or ()):
+        asked |= _others(f"images[{n}]", image, _OF_A_PICTURE)
+    return asked
+
+
+def _others(place: str, given: Any, fixed: set[str]) -> Json:
+    """Models fill in `false` or `[]` for what they mean to leave out, so that is no value."""
+    others = {}
+    for each in () if given is None else fields(type(given)):
+        value, default = getattr(given, each.name), each.default
+        if hasattr(default, "factory"):
+            default = default.factory()
+        if each.name not in fixed and value != default and (value or default):
+            others[f"{place}.{each.name}"] = msgspec.to_builtins(value)
+    return others

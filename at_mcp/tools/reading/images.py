@@ -1,0 +1,95 @@
+"""The one read that fetches pictures."""
+
+import re
+
+from attrs import frozen
+
+from at_mcp.accounts.call import Call
+from at_mcp.errors import CallError, Code, Unreadable
+from at_mcp.protocol.methods import Method
+from at_mcp.social.content import Image
+from at_mcp.social.fields import children
+from at_mcp.social.posts import Post, heading_text, post_of
+from at_mcp.social.text import Text, identifier, lines, say, shortened
+from at_mcp.toolkit.argument_types import PostUri
+from at_mcp.toolkit.declaration import Pictures, Tool
+from at_mcp.util.deferreds import OutOfTime, gather
+from at_mcp.xrpc.client import Blob
+
+# As many as a gallery may hold; together, as large as four of the largest.
+MAX_IMAGES = 20
+_LARGEST_AT_ONCE = 4
+_ALT_LIMIT = 250
+_SPARE_SECONDS = 1
+# The types that models take. A host may fail a whole turn over a wrongly labelled picture.
+_SIGNATURES = {
+    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
+    "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
+    "image/gif": re.compile(rb"GIF8[79]a"),
+    "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
+}
+
+
+@frozen(kw_only=True)
+class ImagesArguments:
+    uri: PostUri
+
+
+@Tool.read(core=True)
+async def get_post_images(call: Call, arguments: ImagesArguments) -> Pictures:
+    """See the pictures in a post. Other reads give only their alt text."""
+    views = children(
+        await call.query(Method.appview("feed.getPosts"), uris=[arguments.uri]), "posts"
+    )
+    if not views:
+        raise CallError(Code.post_not_found, "The service shows no such post.", uri=arguments.uri)
+    post = post_of(call.network, views[0])
+    images = (post.images or [])[:MAX_IMAGES]
+    outcomes = await gather(_fetch(call, image) for image in images)
+
+    room = _LARGEST_AT_ONCE * call.runtime.settings.image_max_bytes
+    attached, notes = [], []
+    for number, (image, outcome) in enumerate(zip(images, outcomes, strict=True), 1):
+        if not isinstance(outcome, Blob):
+            state = say("unavailable ({})", outcome)
+        elif len(outcome.data) > room:
+            state = say("unavailable (the result is full)")
+        else:
+            room -= len(outcome.data)
+            attached.append(outcome)
+            state = say("attached")
+        alt = shortened(image.alt, _ALT_LIMIT) if image.alt else say("none")
+        notes.append(say("image {}: {}; alt text: {}", number, state, alt))
+    return Pictures(lines(*_heading(post), *notes), attached)
+
+
+def _heading(post: Post) -> list[Text | None]:
+    quote = post.quote
+    return [
+        heading_text(post),
+        say("Images in {}: {}", identifier(post.uri or ""), len(post.images or ())),
+        say("The post it quotes has images too: {}", identifier(quote.uri or ""))
+        if quote and quote.images
+        else None,
+    ]
+
+
+async def _fetch(call: Call, image: Image) -> Blob | Text:
+    """The picture, or why there is none."""
+    if not image.fullsize:
+        return say("the service gave no address for it")
+    settings = call.runtime.settings
+    try:
+        host = call.identity.session.host(image.fullsize)
+        download = call.runtime.xrpc.download(host, settings.image_max_bytes)
+        blob = await call.deadline.within(settings.image_fetch_seconds, download, _SPARE_SECONDS)
+    except OutOfTime:
+        return say("it did not arrive in time")
+    except Unreadable:
+        return say("it is larger than {} bytes", settings.image_max_bytes)
+    except CallError as problem:
+        return shortened(problem.reason, _ALT_LIMIT)
+    for mime_type, signature in _SIGNATURES.items():
+        if signature.match(blob.data):
+            return Blob(blob.data, mime_type)
+    return say("it is not a JPEG, PNG, GIF or WebP picture")

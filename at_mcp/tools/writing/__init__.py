@@ -1,1 +1,0 @@
-"""Steps that the tools which write have in common."""
