@@ -10,7 +10,7 @@ from twisted.internet.defer import Deferred, ensureDeferred, maybeDeferred
 from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 
-from at_mcp.accounts.config import Account
+from at_mcp.accounts.config import AccountConfig
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.admin.operations import Operations
@@ -72,7 +72,7 @@ class Installation:
 def assemble(
     reactor: Any,
     settings: Settings,
-    accounts: list[Account],
+    accounts: list[AccountConfig],
     program: str,
     *,
     clock: IReactorTime | None = None,
@@ -96,7 +96,7 @@ def assemble(
     inbound = Inbound(reactor, runtime, trust, background)
     roster = Roster(runtime, accounts, inbound.children)
     toolbox = Toolbox(runtime, CATALOGUE, [Audit(runtime)])
-    operations = Operations(roster, inbound, toolbox, live=background)
+    operations = Operations(roster, inbound, toolbox, is_daemon=background)
     installation = Installation(Tree(), store, roster, inbound, toolbox, operations)
     installation.tree.setName("at-mcp")
     for service in (store, http, roster, inbound):

@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self, TypeVar
 from attrs import define, evolve, field
 from twisted.internet.defer import Deferred, DeferredLock
 
-from at_mcp.accounts.config import Account
+from at_mcp.accounts.config import AccountConfig
 from at_mcp.accounts.directory import RESOLVE_HANDLE, resolved_did, unresolved
 from at_mcp.accounts.grants import Grant
 from at_mcp.accounts.runtime import Runtime
@@ -91,7 +91,7 @@ class PreferenceCache:
 class Identity(Protocol):
     """What a call may use of the `IdentityService` that runs it."""
 
-    account: Account
+    account: AccountConfig
     did: str
     runtime: Runtime
     session: Session
@@ -251,12 +251,12 @@ class Call:
         try:
             return await attempt(tokens)
         except (Refused, CredentialRefused) as refusal:
-            await session.judge(tokens, refusal, relayed, self.deadline)
+            await session.check_refusal(tokens, refusal, relayed, self.deadline)
         tokens = await self.deadline.bound(session.renewed(tokens))
         try:
             return await attempt(tokens)
         except (Refused, CredentialRefused) as refusal:
-            await session.judge(tokens, refusal, relayed, self.deadline)
+            await session.check_refusal(tokens, refusal, relayed, self.deadline)
             raise
 
     async def _query_appview(self, nsid: str, parameters: Json, headers: dict[str, str]) -> Json:

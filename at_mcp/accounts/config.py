@@ -64,7 +64,7 @@ class QuotaOverride:
 
 
 @frozen
-class Account:
+class AccountConfig:
     id: str
     did: str
     credentials: Credentials
@@ -73,7 +73,7 @@ class Account:
     write_quota: QuotaOverride = field(factory=QuotaOverride)
 
 
-def load_accounts(path: Path) -> list[Account]:
+def load_accounts(path: Path) -> list[AccountConfig]:
     accounts = []
     for number, entry in enumerate(read_entries(path, "accounts"), start=1):
         try:
@@ -86,7 +86,7 @@ def load_accounts(path: Path) -> list[Account]:
 
 
 @contextmanager
-def editing_accounts(path: Path) -> Iterator[dict[str, Account]]:
+def editing_accounts(path: Path) -> Iterator[dict[str, AccountConfig]]:
     """The accounts by name, saved as they are left."""
     with editing(path):
         accounts = {account.id: account for account in load_accounts(path)}
@@ -96,7 +96,7 @@ def editing_accounts(path: Path) -> Iterator[dict[str, Account]]:
         write_entries(path, "accounts", [_entry(account) for account in accounts.values()])
 
 
-def _duplicate(accounts: list[Account]) -> str | None:
+def _duplicate(accounts: list[AccountConfig]) -> str | None:
     names: set[str] = set()
     owners: dict[str, str] = {}
     for account in accounts:
@@ -109,7 +109,7 @@ def _duplicate(accounts: list[Account]) -> str | None:
     return None
 
 
-def _account(entry: Json) -> Account:
+def _account(entry: Json) -> AccountConfig:
     required = ("id", "handle", "did", "password", "service")
     _only(entry, *required, "delivery", "write_quota", "mcp_port")
     for key in required:
@@ -125,7 +125,7 @@ def _account(entry: Json) -> Account:
             raise ValueError("delivery.token_file must be an absolute path")
         url = _checked("delivery.url", syntax.checked_url, given.url)
         delivery = Receiver(url, given.token_file.strip())
-    return Account(
+    return AccountConfig(
         _checked("id", account_name, entry["id"]),
         did,
         Credentials(entry["handle"], entry["password"], service),
@@ -152,7 +152,7 @@ def _shaped(key: str, value: Any, shape: type[T]) -> T:
     return shaped
 
 
-def _entry(account: Account) -> Json:
+def _entry(account: AccountConfig) -> Json:
     entry = {"id": account.id, "did": account.did, **asdict(account.credentials)}
     if account.delivery is not UNSET:
         entry["delivery"] = account.delivery and asdict(account.delivery)

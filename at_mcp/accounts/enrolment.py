@@ -8,7 +8,7 @@ from typing import Any
 from attrs import define, evolve, field
 
 from at_mcp.accounts.call import Call, Caller
-from at_mcp.accounts.config import Account, Credentials
+from at_mcp.accounts.config import AccountConfig, Credentials
 from at_mcp.accounts.directory import Presence, Whereabouts, find_service, pds_of
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.roster import Roster
@@ -44,7 +44,7 @@ def named_in(settings: Settings) -> dict[str, Credentials]:
 
 async def enrol(
     runtime: Runtime, name: str, credentials: Credentials, expected_did: str | None = None
-) -> Account:
+) -> AccountConfig:
     """Log in, and save the session so that the account starts without another login."""
     if credentials.service is None:
         deadline = Deadline.after(runtime.clock, CALL_SECONDS)
@@ -60,11 +60,14 @@ async def enrol(
         credentials = evolve(credentials, handle=tokens.handle)
         await sessions.save(credentials.digest, tokens)
         await sessions.forget(given.digest)
-    return Account(name, tokens.did, credentials)
+    return AccountConfig(name, tokens.did, credentials)
 
 
 async def new_host(
-    reactor: Any, settings: Settings, account: Account, found_moved: Callable[[], Awaitable[bool]]
+    reactor: Any,
+    settings: Settings,
+    account: AccountConfig,
+    found_moved: Callable[[], Awaitable[bool]],
 ) -> str | None:
     """
     The PDS that the account has left its service for. `found_moved` asks its session.
@@ -170,7 +173,7 @@ class StandaloneAccount:
 
     async def _start(self) -> IdentityService:
         tokens = await self._session.current()
-        await self._roster.put(Account(tokens.handle, tokens.did, self._credentials))
+        await self._roster.put(AccountConfig(tokens.handle, tokens.did, self._credentials))
         self._identity = await self._roster.named(tokens.handle)
         self._identity.session.name = None
         self._identity.session.logins += self._session.logins

@@ -8,7 +8,7 @@ from twisted.internet.defer import Deferred, DeferredList, DeferredLock, ensureD
 from twisted.logger import Logger
 
 from at_mcp.accounts.call import Call, Caller, PreferenceCache
-from at_mcp.accounts.config import Account
+from at_mcp.accounts.config import AccountConfig
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
 from at_mcp.accounts.session import LASTING, Session
 from at_mcp.errors import CallError, Code
@@ -34,7 +34,9 @@ class IdentityService(MultiService):
 
     _log = Logger()
 
-    def __init__(self, runtime: Runtime, account: Account, disconnected: bool = False) -> None:
+    def __init__(
+        self, runtime: Runtime, account: AccountConfig, disconnected: bool = False
+    ) -> None:
         super().__init__()
         self.name = account.id
         self.runtime = runtime

@@ -8,7 +8,7 @@ from twisted.application.service import IService, MultiService
 from twisted.internet.defer import Deferred, DeferredLock, ensureDeferred
 from twisted.logger import Logger
 
-from at_mcp.accounts.config import Account
+from at_mcp.accounts.config import AccountConfig
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.errors import CallError, Code, SetupError
@@ -27,7 +27,7 @@ class Roster(MultiService):
     _log = Logger()
 
     def __init__(
-        self, runtime: Runtime, accounts: list[Account], children: Children = lambda _: ()
+        self, runtime: Runtime, accounts: list[AccountConfig], children: Children = lambda _: ()
     ) -> None:
         super().__init__()
         self.runtime = runtime
@@ -79,20 +79,20 @@ class Roster(MultiService):
                 pass
         return list(self._identities.values())
 
-    async def reconcile(self, accounts: list[Account]) -> None:
+    async def reconcile(self, accounts: list[AccountConfig]) -> None:
         """Run exactly these. One that is unchanged, or has only a new quota, runs on."""
         await self._become(lambda: accounts)
 
-    async def put(self, account: Account) -> None:
+    async def put(self, account: AccountConfig) -> None:
         """Run this one too, in place of any with its DID."""
 
-        def accounts() -> list[Account]:
+        def accounts() -> list[AccountConfig]:
             present = [identity.account for identity in self._identities.values()]
             return [*(each for each in present if each.did != account.did), account]
 
         await self._become(accounts)
 
-    async def _become(self, plan: Callable[[], list[Account]]) -> None:
+    async def _become(self, plan: Callable[[], list[AccountConfig]]) -> None:
         async with self._changing:
             accounts = plan()
             disconnected = await self._disconnects.all()
@@ -112,7 +112,7 @@ class Roster(MultiService):
                 del self._identities[identity.account.id]
             for account in accounts:
                 if account.id not in self._identities:
-                    self._enrol(account, account.did in disconnected)
+                    self._add(account, account.did in disconnected)
             sessions = Sessions(self.runtime.database)
             try:
                 await gather(sessions.forget(each.digest) for each in stale)
@@ -128,7 +128,7 @@ class Roster(MultiService):
             await self._disconnects.add(identity.did)
             identity.disconnected = True
             await self._retire(identity)
-            self._enrol(identity.account, disconnected=True)
+            self._add(identity.account, disconnected=True)
 
     async def reconnect(self, name: str) -> None:
         """Raises `CallError`, and leaves the account as it was, if it cannot log in."""
@@ -149,7 +149,7 @@ class Roster(MultiService):
             raise SetupError(f"The account {name} was removed meanwhile.")
         return self._identities[name]
 
-    def _enrol(self, account: Account, disconnected: bool) -> None:
+    def _add(self, account: AccountConfig, disconnected: bool) -> None:
         identity = IdentityService(self.runtime, account, disconnected)
         self._identities[account.id] = identity
         if not disconnected:

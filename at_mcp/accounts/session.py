@@ -148,7 +148,7 @@ class Session:
         self.hasten()
         self.problem, self._perhaps_away = self._away, False
 
-    async def judge(
+    async def check_refusal(
         self, tokens: Tokens, refusal: UpstreamError, relayed: bool, deadline: Deadline
     ) -> None:
         """

@@ -7,25 +7,30 @@ The one way to change anything on the network.
     sent     -> in turn   once, if our own PDS refused its token
 """
 
-from collections.abc import AsyncIterator, Awaitable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any, Protocol
+from copy import deepcopy
+from typing import Any, Generic, Protocol, TypeVar
 
-from attrs import define, field
+from attrs import define, field, frozen
 
 from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code, Indeterminate, Unreadable
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.syntax import Json
+from at_mcp.social.preferences import PreferenceList
 from at_mcp.store.database import StateUnavailable, Work
 from at_mcp.store.quota import Quotas
 from at_mcp.store.sessions import Tokens
 from at_mcp.util.deferreds import OutOfTime
 from at_mcp.xrpc.client import Blob
 
+T = TypeVar("T")
+
 # Each record that is written to one of these spends a slot of the quota.
 _PUBLISHED = ("feed.post", "feed.repost")
 _UPLOAD = Method.pds("com.atproto.repo.uploadBlob")
+_PUT_PREFERENCES = Method.preferences("actor.putPreferences")
 
 
 class OutcomeUnknown(CallError):
@@ -139,3 +144,40 @@ def needing_quota() -> Iterator[None]:
         yield
     except StateUnavailable as error:
         raise CallError(Code.write_quota_unavailable, error.reason) from None
+
+
+@frozen
+class Change(Generic[T]):
+    """One setting, before a write and after it."""
+
+    previous: T
+    now: T
+
+    @property
+    def unchanged(self) -> bool:
+        return self.previous == self.now
+
+
+async def adjust_preferences(
+    call: WriteCall,
+    setting: Callable[[PreferenceList], T],
+    change: Callable[[PreferenceList], object],
+) -> Change[T]:
+    """
+    Write what `change` makes of the preferences, unless `setting` then reads the same.
+
+    So a default is not stored. The protocol has no swap for preferences, so another client's edit
+    between the read and the write is lost.
+    """
+    async with call.turn():
+        before = (await call.preferences()).entries
+        saved = PreferenceList(call.network, deepcopy(before))
+        previous = setting(saved)
+        change(saved)
+        changed = Change(previous, setting(saved))
+        if not changed.unchanged and saved.entries != before:
+            try:
+                await call.procedure(_PUT_PREFERENCES, {"preferences": saved.entries})
+            finally:
+                call.identity.preference_cache.invalidate()
+        return changed

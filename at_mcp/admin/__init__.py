@@ -6,8 +6,9 @@ from at_mcp.protocol.syntax import Json
 
 
 class Backend(Protocol):
+    """What runs a command's operations: the daemon or, with none running, the command itself."""
+
     @property
-    def live(self) -> bool:
-        """Whether it is a daemon that answers."""
+    def is_daemon(self) -> bool: ...
 
     async def ask(self, operation: str, /, **arguments: Any) -> Json: ...

@@ -13,7 +13,7 @@ from twisted.internet.defer import DeferredLock
 from twisted.internet.threads import deferToThread
 
 from at_mcp.accounts.call import Caller
-from at_mcp.accounts.config import Account, Credentials, editing_accounts, load_accounts
+from at_mcp.accounts.config import AccountConfig, Credentials, editing_accounts, load_accounts
 from at_mcp.accounts.enrolment import confirm_some, enrol, examine, named_in, try_again
 from at_mcp.accounts.grants import Grant
 from at_mcp.accounts.identity import IdentityService
@@ -45,8 +45,8 @@ class Operations:
     roster: Roster
     inbound: Inbound
     toolbox: Toolbox
-    # Whether this is a daemon. A command runs only the account that it needs.
-    live: bool = True
+    # A command, unlike the daemon, runs only the account that it needs.
+    is_daemon: bool = True
     # Of two readings of the accounts file, the older must not be applied last.
     _applying: DeferredLock = field(factory=DeferredLock, init=False)
 
@@ -62,9 +62,9 @@ class Operations:
             raise SetupError("The daemon is of another version than this command. Restart it.")
         return await _OFFERED[operation](self, **arguments)
 
-    async def configured(self) -> list[Account]:
+    async def configured(self) -> list[AccountConfig]:
         path = self.runtime.settings.accounts_file
-        accounts: list[Account] = await deferToThread(load_accounts, path)
+        accounts: list[AccountConfig] = await deferToThread(load_accounts, path)
         return accounts
 
     @_offered
@@ -209,8 +209,8 @@ class Operations:
     @_offered
     async def activity(self, name: str, limit: int) -> Json:
         identity = await self.roster.named(name)
-        deeds = await Activity(self.runtime.database).latest(identity.did, limit)
-        return {"activity": [asdict(deed) for deed in deeds]}
+        rows = await Activity(self.runtime.database).latest(identity.did, limit)
+        return {"activity": [row.described() for row in rows]}
 
     @_offered
     async def outbox(
@@ -259,6 +259,6 @@ class Operations:
 
     async def _started(self, name: str) -> IdentityService:
         identity = await self.roster.named(name)
-        if not (self.live or identity.running or identity.disconnected):
+        if not (self.is_daemon or identity.running or identity.disconnected):
             identity.startService()
         return identity

@@ -55,7 +55,7 @@ class _Daemon:
     _reactor: Any
     _settings: Settings
     _accounts_file: Path
-    live = True
+    is_daemon = True
 
     async def ask(self, operation: str, /, **arguments: Any) -> Json:
         ours, theirs = self._settings.accounts_file, self._accounts_file

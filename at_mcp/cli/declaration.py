@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from attrs import evolve, frozen
 
-from at_mcp.accounts.config import Account, account_name, load_accounts
+from at_mcp.accounts.config import AccountConfig, account_name, load_accounts
 from at_mcp.accounts.grants import GrantFile
 from at_mcp.admin import Backend
 from at_mcp.errors import SetupError
@@ -78,14 +78,14 @@ def settings_for(options: argparse.Namespace) -> Settings:
     return evolve(settings, accounts_file=options.file, sources=sources)
 
 
-def find(accounts: dict[str, Account], name: str) -> Account:
+def find(accounts: dict[str, AccountConfig], name: str) -> AccountConfig:
     if name not in accounts:
         known = f"There is: {', '.join(list(accounts)[:20])}." if accounts else "There are none."
         raise SetupError(f"No account is named {name}. {known}")
     return accounts[name]
 
 
-def saved(settings: Settings) -> dict[str, Account]:
+def saved(settings: Settings) -> dict[str, AccountConfig]:
     return {account.id: account for account in load_accounts(settings.accounts_file)}
 
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from at_mcp.accounts.config import Account
+from at_mcp.accounts.config import AccountConfig
 from at_mcp.errors import SetupError
 from at_mcp.protocol.syntax import Json
 from at_mcp.util.files import private_directory
@@ -19,7 +19,7 @@ def mcp_url(port: int) -> str:
     return f"http://{INTERFACE}:{port}/mcp"
 
 
-def descriptor(account: Account, port: int, token: str | None = None) -> Json:
+def descriptor(account: AccountConfig, port: int, token: str | None = None) -> Json:
     """What an MCP client needs to act as `account`, but for the grant if none is given."""
     headers = {"authorization": f"Bearer {token}"} if token else {}
     headers[DID_HEADERS[0]] = account.did

@@ -132,7 +132,7 @@ class Dispatcher:
     _in_flight: dict[tuple[str, object], list[Caller]] = field(factory=dict, init=False)
     _log = Logger()
 
-    def admit(self, grant: Grant, body: object) -> None:
+    def check_scopes(self, grant: Grant, body: object) -> None:
         """Raises `OutOfScope` if any call in `body` would, so that none of a batch need start."""
         for message in body if isinstance(body, list) else [body]:
             match message:

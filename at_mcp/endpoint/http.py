@@ -129,7 +129,7 @@ class McpEndpoint:
             request.setResponseCode(400)
             return codec.encode(error.reply(id_of(message)))
         try:
-            self._dispatcher.admit(grant, message)
+            self._dispatcher.check_scopes(grant, message)
         except OutOfScope as refusal:
             raise Refusal(403, "out_of_scope", str(refusal), tool=refusal.tool.name) from None
         reply = await self._dispatcher.answer_all(message, find_identity, new_caller)

@@ -123,7 +123,7 @@ class Follower(Service):
     async def _accept(self, batch: list[Streamed], position: StreamPosition) -> EnqueueResult:
         raise NotImplementedError
 
-    def _ends(self, intake: EnqueueResult) -> bool:
+    def _ends(self, result: EnqueueResult) -> bool:
         """Whether the connection has done what it can."""
         return False
 
@@ -191,13 +191,13 @@ class Follower(Service):
     async def _save(self) -> EnqueueResult:
         assert self._position is not None
         batch, self._batch = self._batch, []
-        intake = await self._accept(batch, self._position)
-        for did in intake.grown:
+        result = await self._accept(batch, self._position)
+        for did in result.grown:
             self._listeners[did].arrived()
-        if intake.grown:
+        if result.grown:
             self._backoff.reset()
         self._cursor_refused = False
-        return intake
+        return result
 
     def _opened(self) -> None:
         self.connected, self._trouble = True, None

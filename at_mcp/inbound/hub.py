@@ -9,7 +9,7 @@ from attrs import asdict
 from twisted.application.service import IService, MultiService
 from twisted.logger import Logger
 
-from at_mcp.accounts.config import Account
+from at_mcp.accounts.config import AccountConfig
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.errors import SetupError
@@ -59,7 +59,7 @@ class Inbound(MultiService):
             self._stream = jetstream.Jetstream(reactor, runtime, trust, store, url)
             self._stream.setServiceParent(self)
 
-    def check(self, accounts: list[Account]) -> None:
+    def check(self, accounts: list[AccountConfig]) -> None:
         """Raises `SetupError` if these accounts and the settings disagree about delivery."""
         if self._background:
             check_delivery(self._settings, accounts)

@@ -61,7 +61,7 @@ class Inbox(Service):
                 swept = await self._collect(call, kinds)
                 found = await self._outbox.select(call.did, limit, kinds)
                 over = deadline.remaining < spare + _TOO_SHORT_TO_WAIT
-                if found.parcels or over or call.caller.gone:
+                if found.events or over or call.caller.gone:
                     break
                 with suppress(OutOfTime):
                     await deadline.within(_SWEEP_WHILE_WAITING_SECONDS, arrival, spare)
@@ -71,7 +71,7 @@ class Inbox(Service):
                     self._waiting.remove(arrival)
         if (problem := self._poller.hindrance(swept, _has_reactions(kinds))) is None:
             return found, None if swept else "Newer events are still being collected."
-        if not found.parcels:
+        if not found.events:
             raise problem.with_traceback(None)
         return found, f"Newer events could not be collected. {problem.reason}"
 

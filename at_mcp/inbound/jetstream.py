@@ -96,12 +96,12 @@ class Jetstream(Follower):
         return True
 
     async def _accept(self, batch: list[Streamed], position: StreamPosition) -> EnqueueResult:
-        intake = await self._store.accept_live(batch, position, self._clock.seconds())
-        for name in {self._listeners[did].identity.name for did in intake.behind}:
+        result = await self._store.accept_live(batch, position, self._clock.seconds())
+        for name in {self._listeners[did].identity.name for did in result.behind}:
             if name not in self.paused_by:
                 self._log.warn("Jetstream leaves {name} until its lane has room.", name=name)
-        self._replay(intake.behind)
-        return intake
+        self._replay(result.behind)
+        return result
 
     def _replay(self, dids: Iterable[str]) -> None:
         for did in dids:
@@ -147,5 +147,5 @@ class Replay(Follower):
     async def _accept(self, batch: list[Streamed], position: StreamPosition) -> EnqueueResult:
         return await self._store.accept_replayed(self._did, batch, position, self._clock.seconds())
 
-    def _ends(self, intake: EnqueueResult) -> bool:
-        return bool(intake.behind) or intake.caught_up or super()._listener(self._did) is None
+    def _ends(self, result: EnqueueResult) -> bool:
+        return bool(result.behind) or result.caught_up or super()._listener(self._did) is None

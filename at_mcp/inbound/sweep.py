@@ -51,7 +51,7 @@ _WHOLE_PAGE_CYCLE = 100
 _RECHECK_CYCLE, _RECHECK_TURNS = 10, (0, 2, 5, 7)
 
 # Given the reasons, a cursor and a limit, it asks for a page.
-Request = Callable[[Sequence[str], str | None, int], Awaitable[Json]]
+FetchPage = Callable[[Sequence[str], str | None, int], Awaitable[Json]]
 
 
 @frozen
@@ -109,7 +109,7 @@ class Sweeper:
     _clock: IReactorTime
     _did: str
     _name: str
-    _request: Request
+    _request: FetchPage
     _arrived: Callable[[], object]
     fault: str | None = field(default=None, init=False)
     _newest_sizes: deque[int] = field(factory=lambda: deque([_PAGE_SIZE], maxlen=2), init=False)

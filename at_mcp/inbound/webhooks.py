@@ -12,7 +12,7 @@ from twisted.application.service import Service
 from twisted.internet.defer import Deferred
 from twisted.logger import Logger
 
-from at_mcp.accounts.config import Account, Receiver
+from at_mcp.accounts.config import AccountConfig, Receiver
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.errors import SetupError
 from at_mcp.settings import Settings, bearer_token
@@ -97,11 +97,11 @@ def _read(path: Path, kind: str) -> str:
         raise NotAccepted(f"The {kind} file cannot be read: {error.strerror}.") from None
 
 
-def uses_inbox(settings: Settings, account: Account) -> bool:
+def uses_inbox(settings: Settings, account: AccountConfig) -> bool:
     return account.delivery is UNSET and settings.delivery_url is None
 
 
-def webhook_for(settings: Settings, account: Account) -> Webhook | None:
+def webhook_for(settings: Settings, account: AccountConfig) -> Webhook | None:
     secret_file = settings.delivery_secret_file
     if isinstance(own := account.delivery, Receiver):
         return Webhook(own.url, None, Path(own.token_file), secret_file)
@@ -112,7 +112,7 @@ def webhook_for(settings: Settings, account: Account) -> Webhook | None:
     )
 
 
-def check_delivery(settings: Settings, accounts: list[Account]) -> None:
+def check_delivery(settings: Settings, accounts: list[AccountConfig]) -> None:
     """Raises `SetupError` for an arrangement that could never deliver as it says."""
     with_own = [account.id for account in accounts if isinstance(account.delivery, Receiver)]
     if settings.delivery_url and with_own:
@@ -208,34 +208,34 @@ class Lane(Service):
         """False if an event was not accepted."""
         while self.running or self._accepted:
             self._woken = self._hurried = False
-            parcels, _ = await self._outbox.take(self._account.did, 1, self._accepted)
+            events, _ = await self._outbox.take(self._account.did, 1, self._accepted)
             delivered, self._accepted = bool(self._accepted), []
-            if delivered and not parcels:
+            if delivered and not events:
                 self._emptied()
-            if not self.running or not (parcels or self._woken):
+            if not self.running or not (events or self._woken):
                 break
-            if parcels and not await self._deliver(parcels[0]) and not self._hurried:
+            if events and not await self._deliver(events[0]) and not self._hurried:
                 return False
         return True
 
-    async def _deliver(self, parcel: StoredEvent) -> bool:
+    async def _deliver(self, event: StoredEvent) -> bool:
         clock = self._runtime.clock
         self._posting = Deadline.after(clock, DELIVERY_SECONDS)
         try:
             await self._posting.bound(
-                self._webhook.post(self._runtime.http, parcel.id, parcel.body, clock.seconds())
+                self._webhook.post(self._runtime.http, event.id, event.body, clock.seconds())
             )
         except NotAccepted as refusal:
             reason = str(refusal)
         except OutOfTime:
             reason = f"The receiver did not answer within {DELIVERY_SECONDS} seconds."
         else:
-            self._accepted, self._last_complaint, self.problem = [parcel.id], None, None
+            self._accepted, self._last_complaint, self.problem = [event.id], None, None
             self._backoff.reset()
             return True
         if self.running:
             self._complain(reason)
-            await self._outbox.failed(self._account.did, parcel.id, reason, clock.seconds())
+            await self._outbox.failed(self._account.did, event.id, reason, clock.seconds())
         return False
 
     def _complain(self, reason: str) -> None:

@@ -17,7 +17,7 @@ from mcp.types import TextContent
 from twisted.internet.defer import ensureDeferred
 from twisted.internet.threads import blockingCallFromThread, deferToThread
 
-from at_mcp.accounts.config import Account, Credentials, editing_accounts
+from at_mcp.accounts.config import AccountConfig, Credentials, editing_accounts
 from at_mcp.admin.operations import Operations
 from at_mcp.cli.commands.connections import client_configuration, issue
 from at_mcp.daemon import daemon
@@ -118,14 +118,14 @@ async def _control(http: Http, services: Json, route: str, **body: object) -> Js
     return answer
 
 
-async def _account(http: Http, services: Json, name: str) -> Account:
+async def _account(http: Http, services: Json, name: str) -> AccountConfig:
     host, url = ("second", "second_pds_url") if name in ELSEWHERE else ("first", "pds_url")
     made = await _control(http, services, "account", name=name, host=host)
     credentials = Credentials(made["handle"], made["app_password"], services[url])
-    return Account(name, made["did"], credentials)
+    return AccountConfig(name, made["did"], credentials)
 
 
-async def _populate(operations: Operations, made: dict[str, Account]) -> None:
+async def _populate(operations: Operations, made: dict[str, AccountConfig]) -> None:
     for name, text in NEIGHBOURS.items():
         for account, tool, arguments in (
             (name, "update_profile", {"display_name": f"The {name}"}),

@@ -2,8 +2,9 @@
 
 from sqlite3 import Connection
 
-from attrs import astuple, frozen
+from attrs import asdict, astuple, frozen
 
+from at_mcp.protocol.syntax import Json
 from at_mcp.store.database import Table, transaction
 
 KEPT_PER_ACCOUNT = 1000
@@ -15,20 +16,24 @@ class ActivityRow:
     """`outcome` is `ok`, `unchanged` or an error's code. Only a published post has `text`."""
 
     at: str
-    grant: str
+    grant_id: str
     tool: str
     outcome: str
     subject: str | None
     text: str | None
 
+    def described(self) -> Json:
+        """As the `activity` command prints it."""
+        return {"grant" if k == "grant_id" else k: value for k, value in asdict(self).items()}
+
 
 class Activity(Table):
     @transaction
-    def record(self, sql: Connection, did: str, deed: ActivityRow) -> None:
+    def record(self, sql: Connection, did: str, row: ActivityRow) -> None:
         [last] = sql.execute("SELECT max(number) FROM activity WHERE did = ?", (did,)).fetchone()
         number = (last or 0) + 1
         sql.execute(
-            "INSERT INTO activity VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (did, number, *astuple(deed))
+            "INSERT INTO activity VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (did, number, *astuple(row))
         )
         sql.execute(
             "DELETE FROM activity WHERE did = ? AND number <= ?", (did, number - KEPT_PER_ACCOUNT)

@@ -34,7 +34,7 @@ REACTIONS = ("like", "repost")
 _SHARES = 4
 # A queue may hold this much though its neighbours have filled the outbox: a page or two.
 _RESERVED_BYTES = 256 * 1024
-_PARCELS = "SELECT id, body, kind, uri, place FROM events WHERE did = ? AND set_aside = 0"
+_PENDING = "SELECT id, body, kind, uri, place FROM events WHERE did = ? AND set_aside = 0"
 
 
 class Queue(Enum):
@@ -114,7 +114,7 @@ class LaneState:
 class Selection:
     """Some of an inbox. `matching` and `behind` speak only of the kinds that were asked for."""
 
-    parcels: list[StoredEvent]
+    events: list[StoredEvent]
     pending: int
     matching: int
     behind: bool
@@ -160,7 +160,7 @@ class Outbox(Table):
             else not self._fits(sql, did, queue, 1)
             for queue in (INBOX_QUEUES if inbox_open else [Queue.all])
         )
-        first = next(iter(_entries(sql, did, False, 1)), None)
+        first = next(iter(_statuses(sql, did, False, 1)), None)
         return LaneState(pending, set_aside, bool(inbox_open), full, bool(behind), first)
 
     @transaction
@@ -173,21 +173,21 @@ class Outbox(Table):
     ) -> tuple[list[StoredEvent], int]:
         """Remove the events that are `done`. Returns the oldest left, and how many are pending."""
         sql.executemany("DELETE FROM events WHERE did = ? AND id = ?", [(did, id) for id in done])
-        rows = sql.execute(f"{_PARCELS} ORDER BY place LIMIT ?", (did, limit))
-        parcels = [StoredEvent(*row) for row in rows]
+        rows = sql.execute(f"{_PENDING} ORDER BY place LIMIT ?", (did, limit))
+        events = [StoredEvent(*row) for row in rows]
         pending = sql.execute("SELECT pending FROM lanes WHERE did = ?", (did,)).fetchone()
-        return parcels, pending[0] if pending else 0
+        return events, pending[0] if pending else 0
 
     @transaction
     def select(self, sql: Connection, did: str, limit: int, kinds: Collection[str]) -> Selection:
         """The oldest posts and then the oldest reactions, of `kinds` or, given none, of any."""
         counts = dict(sql.execute("SELECT kind, pending FROM pending_kinds WHERE did = ?", (did,)))
         wanted = [kind for kind in counts if not kinds or kind in kinds]
-        query = f"{_PARCELS} AND kind = ? ORDER BY place LIMIT ?"
+        query = f"{_PENDING} AND kind = ? ORDER BY place LIMIT ?"
         found = [
             StoredEvent(*row) for kind in wanted for row in sql.execute(query, (did, kind, limit))
         ]
-        found.sort(key=lambda parcel: (parcel.kind in REACTIONS, parcel.place))
+        found.sort(key=lambda event: (event.kind in REACTIONS, event.place))
         behind = any(not kinds or any(map(queue.holds, kinds)) for queue in _behind(sql, did))
         return Selection(
             found[:limit], sum(counts.values()), sum(counts[kind] for kind in wanted), behind
@@ -204,7 +204,7 @@ class Outbox(Table):
     @transaction
     def entries(self, sql: Connection, did: str, limit: int) -> list[EventStatus]:
         """Up to `limit` that are pending, then up to `limit` that are set aside."""
-        return _entries(sql, did, False, limit) + _entries(sql, did, True, limit)
+        return _statuses(sql, did, False, limit) + _statuses(sql, did, True, limit)
 
     @transaction
     def set_aside(self, sql: Connection, did: str, id: str) -> bool:
@@ -321,7 +321,7 @@ def _append(sql: Connection, event: Event, now: float) -> None:
     )
 
 
-def _entries(sql: Connection, did: str, set_aside: bool, limit: int) -> list[EventStatus]:
+def _statuses(sql: Connection, did: str, set_aside: bool, limit: int) -> list[EventStatus]:
     rows = sql.execute(
         "SELECT id, kind, uri, author_did, accepted_at, set_aside, attempts, failure, failing_since"
         " FROM events WHERE did = ? AND set_aside = ? ORDER BY place LIMIT ?",

@@ -24,7 +24,7 @@ MAX_REMEMBERED = 5000
 @frozen
 class Reader:
     did: str
-    caller: str
+    grant_id: str
     feed: str
 
 

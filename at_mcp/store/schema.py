@@ -183,7 +183,7 @@ def import_quota(sql: sqlite3.Connection, directory: Path) -> None:
     if done or not path.exists():
         return
     try:
-        ledger = msgspec.json.decode(path.read_text("utf-8-sig"), type=_QuotaFile)
+        quota = msgspec.json.decode(path.read_text("utf-8-sig"), type=_QuotaFile)
     except (OSError, ValueError, msgspec.DecodeError) as error:
         raise SetupError(f"{path} cannot be imported: {error}. It was left as it is.") from None
     with sql:
@@ -192,6 +192,6 @@ def import_quota(sql: sqlite3.Connection, directory: Path) -> None:
             "INSERT INTO quota VALUES (?, ?, ?) ON CONFLICT DO UPDATE"
             " SET used = excluded.used, ends_at = excluded.ends_at"
             " WHERE ends_at < excluded.ends_at",
-            [(did, window.used, window.ends_at) for did, window in ledger.accounts.items()],
+            [(did, window.used, window.ends_at) for did, window in quota.accounts.items()],
         )
         sql.execute("INSERT INTO facts VALUES ('quota imported', 'yes')")

@@ -67,7 +67,7 @@ class StreamProgress(Table):
         self, sql: Connection, batch: Sequence[Streamed], position: StreamPosition, now: float
     ) -> EnqueueResult:
         """A webhook's lane that is full takes nothing more until a replay has caught it up."""
-        intake = EnqueueResult()
+        result = EnqueueResult()
         for each in batch:
             did, until = each.event.did, (each.before.time_us + 1, each.before.cursor + 1)
             if each.for_inbox:
@@ -80,18 +80,18 @@ class StreamProgress(Table):
                 )
                 added = not left.rowcount and self.outbox.offer(sql, Queue.all, each.event, now)
                 if added is False:
-                    intake.behind.add(did)
+                    result.behind.add(did)
                     sql.execute(
                         "INSERT OR IGNORE INTO stream_backlog VALUES (?, ?, ?, ?, ?, ?)",
                         (did, *astuple(each.before), *until),
                     )
-            if added and did not in intake.grown:
-                intake.grown.add(did)
+            if added and did not in result.grown:
+                result.grown.add(did)
                 polled = self.polled or each.for_inbox
                 expire_seen(sql, did, min(now, each.event.at), polled)
         sql.execute("DELETE FROM stream_position")
         sql.execute("INSERT INTO stream_position VALUES (?, ?, ?)", astuple(position))
-        return intake
+        return result
 
     @transaction
     def accept_replayed(
@@ -103,26 +103,26 @@ class StreamProgress(Table):
         now: float,
     ) -> EnqueueResult:
         """Take `batch` in order while it fits. The position covers only what was taken."""
-        intake = EnqueueResult()
+        result = EnqueueResult()
         for each in batch:
             if (added := self.outbox.offer(sql, Queue.all, each.event, now)) is False:
-                intake.behind.add(did)
+                result.behind.add(did)
                 position = each.before
                 break
             if added:
-                intake.grown.add(did)
+                result.grown.add(did)
         sql.execute(
             "UPDATE stream_backlog SET url = ?, cursor = ?, time_us = ? WHERE did = ?",
             (*astuple(position), did),
         )
-        if intake.behind:
-            return intake
+        if result.behind:
+            return result
         ended = sql.execute(
             "DELETE FROM stream_backlog"
             " WHERE did = ? AND (until_us, until_cursor) <= (time_us, cursor)",
             (did,),
         )
-        return EnqueueResult(intake.grown, caught_up=ended.rowcount > 0)
+        return EnqueueResult(result.grown, caught_up=ended.rowcount > 0)
 
     def _offer_to_inbox(self, sql: Connection, event: Event, now: float) -> bool | None:
         """A queue that has fallen behind is left to the poller, which keeps its order."""

@@ -50,7 +50,7 @@ class Audit:
         text = fields.get("text") if outcome.tool.publishes and verdict == "ok" else None
         return ActivityRow(
             at=format_time(self._runtime.clock.seconds()),
-            grant=outcome.caller.grant.id,
+            grant_id=outcome.caller.grant.id,
             tool=outcome.tool.name,
             outcome=verdict,
             subject=subject and defuse(subject[:_TEXT_KEPT]).replace("\n", " "),

@@ -4,7 +4,7 @@ from typing import Any, Generic, Self, TypeVar
 
 from attrs import frozen
 
-from at_mcp.accounts.preferences import Change
+from at_mcp.accounts.writing import Change
 from at_mcp.protocol.records import Record
 from at_mcp.protocol.syntax import Json
 

@@ -174,7 +174,7 @@ async def get_inbox(call: Call, arguments: GetInboxArguments) -> Events:
     if (inbox := _inbox_of(call)) is None:
         return Events([], 0, _ELSEWHERE)
     found, note = await inbox.read(call, arguments.limit, arguments.kinds, arguments.wait_seconds)
-    read = [(parcel, _event_of(inbox, parcel)) for parcel in found.parcels]
+    read = [(parcel, _event_of(inbox, parcel)) for parcel in found.events]
     # One that cannot be shown is named, so that it can be looked up and acknowledged.
     events = _fitting(
         [
@@ -190,7 +190,7 @@ async def get_inbox(call: Call, arguments: GetInboxArguments) -> Events:
     with inbox.surviving():
         await call.deadline.within(_CONTEXT_SECONDS, _add_context(call, events))
     # Posts came first until here, so that it is reactions that are left out for want of room.
-    places = {parcel.id: parcel.place for parcel in found.parcels}
+    places = {parcel.id: parcel.place for parcel in found.events}
     events = sorted(_fitting(events), key=lambda event: places[event.id])
     return Events(events, found.pending, note, found.matching, found.behind)
 

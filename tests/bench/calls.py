@@ -6,7 +6,7 @@ import time
 from functools import cache, partial
 from statistics import fmean
 
-from at_mcp.accounts.config import Account, Credentials
+from at_mcp.accounts.config import AccountConfig, Credentials
 from bench.clients import JsonClient, ToolClient, list_tools
 from bench.measuring import Figure, alternate, cpu_per_call, ratio, seconds
 from bench.stage import Replay, network, script
@@ -48,7 +48,7 @@ def _on_the_network(stage):
     """The same account through the daemon, and directly with the headers that the daemon sends."""
     reader, services = _reader()[0], network().services
     credentials = Credentials(reader.handle, reader.app_password, services["pds_url"])
-    daemon = stage.daemon(services, [Account("reader", reader.did, credentials)])
+    daemon = stage.daemon(services, [AccountConfig("reader", reader.did, credentials)])
     headers = {
         "authorization": f"Bearer {reader.token}",
         "accept-encoding": "gzip",

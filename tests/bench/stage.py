@@ -13,7 +13,7 @@ from pathlib import Path
 
 from attrs import define
 
-from at_mcp.accounts.config import Account, Credentials, Receiver, editing_accounts
+from at_mcp.accounts.config import AccountConfig, Credentials, Receiver, editing_accounts
 from at_mcp.accounts.grants import GrantFile, IssuedGrant, digest_of, new_grant_id, new_token
 from at_mcp.endpoint.addresses import mcp_url
 from at_mcp.protocol.syntax import format_time
@@ -136,7 +136,9 @@ class Replay:
         self._enrolled += count
         delivery = Receiver(self.receiver_url(receiver), str(self._token_file))
         return [
-            Account(f"a{n}", did_of(n), Credentials(handle_of(n), "password", self.url), delivery)
+            AccountConfig(
+                f"a{n}", did_of(n), Credentials(handle_of(n), "password", self.url), delivery
+            )
             for n in numbers
         ]
 

@@ -5,7 +5,7 @@ from collections import Counter
 from attrs import evolve
 from msgspec import UNSET
 
-from at_mcp.accounts.config import Account, Credentials, QuotaOverride, Receiver
+from at_mcp.accounts.config import AccountConfig, Credentials, QuotaOverride, Receiver
 from at_mcp.accounts.enrolment import try_again
 from at_mcp.errors import CallError, SetupError
 from simulation.hosting import DIRECTORY
@@ -140,7 +140,7 @@ class Operator:
     def _account(self, home):
         name = home.did.removeprefix("did:plc:")
         receiver = Receiver(f"{DIRECTORY}/{name}/events", str(self._world.directory / "token"))
-        return Account(
+        return AccountConfig(
             name,
             home.did,
             Credentials(home.handle, home.make_password(home.host), home.host),

@@ -11,7 +11,7 @@ from twisted.internet.task import Clock, deferLater
 from twisted.python.failure import Failure
 
 from at_mcp.accounts.call import Caller
-from at_mcp.accounts.config import Account, Credentials
+from at_mcp.accounts.config import AccountConfig, Credentials
 from at_mcp.accounts.grants import Grant
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import Runtime
@@ -76,7 +76,7 @@ class Clockwork:
         self.settings = Settings(network=network, delivery_url=url, **settings)
         self._locks = AccountLocks(directory / "accounts.lock")
         self.accounts = [
-            Account(f"a{n}", f"did:plc:a{n}", Credentials(f"a{n}.test", "password", HOST))
+            AccountConfig(f"a{n}", f"did:plc:a{n}", Credentials(f"a{n}.test", "password", HOST))
             for n in range(accounts)
         ]
         self.start()

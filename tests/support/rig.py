@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 import treq
 from twisted.internet import reactor
 
-from at_mcp.accounts.config import Account, Credentials, editing_accounts
+from at_mcp.accounts.config import AccountConfig, Credentials, editing_accounts
 from at_mcp.accounts.grants import GrantFile, IssuedGrant, digest_of, new_grant_id, new_token
 from at_mcp.daemon import daemon
 from at_mcp.endpoint.addresses import mcp_url
@@ -63,7 +63,7 @@ class Rig:
         person = person or self.network.person()
         credentials = Credentials(person.handle, password or person.app_password, self.proxy.url)
         with editing_accounts(self.settings.accounts_file) as accounts:
-            accounts[name] = Account(name, person.did, credentials, **options)
+            accounts[name] = AccountConfig(name, person.did, credentials, **options)
         return person
 
     def grant(self, account="agent", scope="manage", **options):

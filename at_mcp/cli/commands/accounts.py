@@ -10,7 +10,7 @@ from contextlib import suppress
 from attrs import asdict, evolve
 from msgspec import UNSET
 
-from at_mcp.accounts.config import Account, Credentials, QuotaOverride, editing_accounts
+from at_mcp.accounts.config import AccountConfig, Credentials, QuotaOverride, editing_accounts
 from at_mcp.admin import Backend
 from at_mcp.cli.declaration import (
     NAME,
@@ -50,7 +50,7 @@ def _handle(text: str) -> str:
     return handle
 
 
-def public(account: Account) -> Json:
+def public(account: AccountConfig) -> Json:
     credentials = account.credentials
     return {
         "id": account.id,
@@ -61,24 +61,24 @@ def public(account: Account) -> Json:
 
 
 def change(
-    settings: Settings, name: str, edit: Callable[[Account], Account]
-) -> tuple[Account, str]:
+    settings: Settings, name: str, edit: Callable[[AccountConfig], AccountConfig]
+) -> tuple[AccountConfig, str]:
     """The account as saved, and a sentence on when that takes effect."""
 
-    async def work(state: Backend) -> tuple[Account, str]:
+    async def work(backend: Backend) -> tuple[AccountConfig, str]:
         with editing_accounts(settings.accounts_file) as accounts:
             accounts[name] = account = edit(find(accounts, name))
-        return account, await _applied(state, settings)
+        return account, await _applied(backend, settings)
 
     return with_backend(settings, work)
 
 
-async def _applied(state: Backend, settings: Settings) -> str:
+async def _applied(backend: Backend, settings: Settings) -> str:
     try:
-        served = (await state.ask("apply"))["accounts_file"]
+        served = (await backend.ask("apply"))["accounts_file"]
     except SetupError as error:
         raise SetupError(f"The change was saved, but cannot take effect. {error}") from None
-    if not state.live:
+    if not backend.is_daemon:
         return "It takes effect when the daemon starts."
     if served != str(settings.accounts_file):
         return f"The running daemon uses another accounts file, {served}."
@@ -100,14 +100,16 @@ def _read_password(options: Namespace) -> str:
     return password
 
 
-async def _logged_in(state: Backend, name: str, given: Credentials, did: str | None) -> Account:
-    found = await state.ask("log_in", did=did, **asdict(given))
-    return Account(
+async def _logged_in(
+    backend: Backend, name: str, given: Credentials, did: str | None
+) -> AccountConfig:
+    found = await backend.ask("log_in", did=did, **asdict(given))
+    return AccountConfig(
         name, found["did"], Credentials(found["handle"], given.password, found["service"])
     )
 
 
-async def _new_host(state: Backend, settings: Settings, account: Account) -> str | None:
+async def _new_host(backend: Backend, settings: Settings, account: AccountConfig) -> str | None:
     """Where the account has moved to, if it has."""
     # Imported here, so that the commands that need only files start without Twisted.
     from twisted.internet import reactor
@@ -117,13 +119,13 @@ async def _new_host(state: Backend, settings: Settings, account: Account) -> str
     async def found_moved() -> bool:
         # A daemon that serves another accounts file will not say.
         with suppress(SetupError):
-            if not state.live:
+            if not backend.is_daemon:
                 # Only a running account knows, and this starts it.
                 with suppress(CallError):
-                    await state.ask("examine", name=account.id)
+                    await backend.ask("examine", name=account.id)
             return any(
                 row["did"] == account.did and row["problem"]["code"] == Code.account_moved.name
-                for row in (await state.ask("status"))["accounts"]
+                for row in (await backend.ask("status"))["accounts"]
                 if row["problem"]
             )
         return False
@@ -131,7 +133,7 @@ async def _new_host(state: Backend, settings: Settings, account: Account) -> str
     return await new_host(reactor, settings, account, found_moved)
 
 
-def _caution(account: Account) -> str:
+def _caution(account: AccountConfig) -> str:
     if _APP_PASSWORD.fullmatch(account.credentials.password):
         return ""
     return (
@@ -149,7 +151,9 @@ def _revoke_all(settings: Settings, name: str) -> int:
     return before - len(grants)
 
 
-def _report(settings: Settings, account: Account, done: str, then: str, **more: object) -> Report:
+def _report(
+    settings: Settings, account: AccountConfig, done: str, then: str, **more: object
+) -> Report:
     data = {"account": public(account), "file": str(settings.accounts_file), **more, "next": then}
     who = f"{account.id} (@{account.credentials.handle}, {account.did})"
     return Report(data, f"{done} {who}. {then}")
@@ -165,22 +169,22 @@ def add(options: Namespace) -> Report:
     """Log in to an account with an app password, and save it."""
     settings, name = settings_for(options), options.name
 
-    def check_free(accounts: dict[str, Account]) -> None:
+    def check_free(accounts: dict[str, AccountConfig]) -> None:
         if name in accounts:
             raise SetupError(f"An account is already named {name}. To change it, use update.")
 
     check_free(saved(settings))
     credentials = Credentials(options.handle, _read_password(options), options.service)
 
-    async def work(state: Backend) -> Report:
-        account = await _logged_in(state, name, credentials, None)
+    async def work(backend: Backend) -> Report:
+        account = await _logged_in(backend, name, credentials, None)
         with editing_accounts(settings.accounts_file) as accounts:
             check_free(accounts)
             # Grants left by an account that was deleted by hand must not reach this one.
             _revoke_all(settings, name)
             accounts[name] = account
         then = _caution(account) or f" Next: at-mcp connection {name}"
-        return _report(settings, account, "Added", await _applied(state, settings) + then)
+        return _report(settings, account, "Added", await _applied(backend, settings) + then)
 
     return with_backend(settings, work)
 
@@ -201,15 +205,15 @@ def update(options: Namespace) -> Report:
         options.service or old.credentials.service,
     )
 
-    async def work(state: Backend) -> Report:
+    async def work(backend: Backend) -> Report:
         given = credentials
-        if options.service is None and (host := await _new_host(state, settings, old)):
+        if options.service is None and (host := await _new_host(backend, settings, old)):
             print(f"{name} has moved to {defuse(host)}. Logging in there.", file=sys.stderr)
             given = evolve(credentials, service=host)
-        new = await _logged_in(state, name, given, old.did)
+        new = await _logged_in(backend, name, given, old.did)
         with editing_accounts(settings.accounts_file) as accounts:
             accounts[name] = evolve(find(accounts, name), credentials=new.credentials)
-        return _report(settings, new, "Updated", await _applied(state, settings) + _caution(new))
+        return _report(settings, new, "Updated", await _applied(backend, settings) + _caution(new))
 
     return with_backend(settings, work)
 
@@ -223,12 +227,12 @@ def remove(options: Namespace) -> Report:
     """
     settings = settings_for(options)
 
-    async def work(state: Backend) -> Report:
+    async def work(backend: Backend) -> Report:
         with editing_accounts(settings.accounts_file) as accounts:
             account = accounts.pop(find(accounts, options.name).id)
             revoked = _revoke_all(settings, account.id)
         then = (
-            f"Grants revoked: {revoked}. {await _applied(state, settings)} "
+            f"Grants revoked: {revoked}. {await _applied(backend, settings)} "
             "The app password stays valid until you revoke it in the app."
         )
         return _report(settings, account, "Removed", then, removed=True, grants_revoked=revoked)

@@ -11,7 +11,7 @@ from typing import get_args
 
 from attrs import frozen
 
-from at_mcp.accounts.config import Account
+from at_mcp.accounts.config import AccountConfig
 from at_mcp.accounts.grants import IssuedGrant, Scope, digest_of, new_grant_id, new_token
 from at_mcp.cli.commands.accounts import public
 from at_mcp.cli.declaration import (
@@ -126,7 +126,7 @@ def _tool_set_name(text: str) -> str:
 
 
 def issue(
-    settings: Settings, account: Account, days: int | None, **terms: object
+    settings: Settings, account: AccountConfig, days: int | None, **terms: object
 ) -> tuple[IssuedGrant, str]:
     """A new grant and its token, which is kept nowhere."""
     token, now = new_token(), time.time()
@@ -143,7 +143,7 @@ def issue(
     return grant, token
 
 
-def stdio_descriptor(account: Account, port: int, token: str) -> Json:
+def stdio_descriptor(account: AccountConfig, port: int, token: str) -> Json:
     return {
         "name": descriptor(account, port)["name"],
         # By its full path: a host does not start its servers with your shell's PATH.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from attrs import asdict, frozen
 
-from at_mcp.accounts.config import Account, Receiver, load_accounts
+from at_mcp.accounts.config import AccountConfig, Receiver, load_accounts
 from at_mcp.admin import Backend
 from at_mcp.admin.wording import NEEDS_RELOAD, stall_of
 from at_mcp.cli.declaration import (
@@ -54,7 +54,7 @@ def _examine(options: Namespace) -> list[Finding]:
         settings = settings_for(options)
     except SetupError as error:
         return [Finding("settings", False, str(error))]
-    accounts: list[Account] = []
+    accounts: list[AccountConfig] = []
     findings = [
         Finding("settings", True, " ".join([f"On {settings.network.label}.", *settings.warnings])),
         _file("accounts", settings.accounts_file, lambda p: accounts.extend(load_accounts(p))),
@@ -63,7 +63,7 @@ def _examine(options: Namespace) -> list[Finding]:
     ]
     if all(finding.ok for finding in findings):
         try:
-            findings += with_backend(settings, lambda state: _running(state, accounts))
+            findings += with_backend(settings, lambda backend: _running(backend, accounts))
         except (SetupError, CallError) as error:
             findings.append(Finding("daemon", False, str(error)))
     return findings + [_file("secret", path, _private) for path in _secrets(settings, accounts)]
@@ -77,7 +77,7 @@ def _file(check: str, path: Path, inspect: Callable[[Path], object]) -> Finding:
     return Finding(check, True, f"{path}{'' if path.exists() else ' is not made yet'}")
 
 
-def _secrets(settings: Settings, accounts: list[Account]) -> list[Path]:
+def _secrets(settings: Settings, accounts: list[AccountConfig]) -> list[Path]:
     paths = [settings.delivery_token_file, settings.delivery_secret_file]
     paths += [Path(a.delivery.token_file) for a in accounts if isinstance(a.delivery, Receiver)]
     holders = {
@@ -98,18 +98,20 @@ def _private(path: Path) -> None:
         raise SetupError(f"Anyone can reach {path}. Run: chmod 600 {path}")
 
 
-async def _running(state: Backend, accounts: list[Account]) -> list[Finding]:
+async def _running(backend: Backend, accounts: list[AccountConfig]) -> list[Finding]:
     # Imported here, so that the other commands start without Twisted.
     from twisted.internet.defer import DeferredSemaphore
 
     from at_mcp.util.deferreds import gather
 
-    findings = [Finding("daemon", state.live, "It is running." if state.live else NO_DAEMON)]
+    findings = [
+        Finding("daemon", backend.is_daemon, "It is running." if backend.is_daemon else NO_DAEMON)
+    ]
     if not accounts:
         findings.append(Finding("login", False, "There are no accounts. Run: at-mcp add"))
-    rows = (await state.ask("status"))["accounts"]
+    rows = (await backend.ask("status"))["accounts"]
     places = DeferredSemaphore(_LOGINS_AT_ONCE)
-    logins = await gather(places.run(_login, state, row) for row in rows)
+    logins = await gather(places.run(_login, backend, row) for row in rows)
     findings += [finding for finding, _ in logins]
     for row in rows:
         if row["delivery"]:
@@ -120,7 +122,7 @@ async def _running(state: Backend, accounts: list[Account]) -> list[Finding]:
     return findings
 
 
-async def _login(state: Backend, row: Json) -> tuple[Finding, float | None]:
+async def _login(backend: Backend, row: Json) -> tuple[Finding, float | None]:
     """With how far our clock is ahead of the account's PDS's, if that was learnt."""
     name = row["id"]
     check = f"login {name}"
@@ -129,7 +131,7 @@ async def _login(state: Backend, row: Json) -> tuple[Finding, float | None]:
     if row["disconnected"]:
         return Finding(check, True, "It is disconnected, so not tried."), None
     try:
-        answer = await state.ask("examine", name=name)
+        answer = await backend.ask("examine", name=name)
     except CallError as error:
         return Finding(check, False, str(error)), None
     return Finding(check, True, f"@{row['handle']}"), answer["clock_ahead"]

@@ -67,15 +67,15 @@ def _name_or_did(text: str) -> str:
 def outbox(options: Namespace) -> Report:
     """List an account's pending events, oldest first, and those set aside."""
 
-    async def work(state: Backend) -> Report:
-        if options.retry and not state.live:
+    async def work(backend: Backend) -> Report:
+        if options.retry and not backend.is_daemon:
             return Report({}, "", NO_DAEMON, "service_unavailable")
         asked = {key: getattr(options, key) for key in ("name", "limit", "retry", "skip", "replay")}
         if options.discard:
             if options.skip or options.replay:
                 raise SetupError("--discard drops every event, so it takes no --skip or --replay.")
             asked["discard"] = True
-        answer = await state.ask("outbox", **asked)
+        answer = await backend.ask("outbox", **asked)
         columns = ("id", "state", "accepted_at", "attempts", "last_failure", "uri")
         rows = [[event.get(column) for column in columns] for event in answer["events"]]
         parts = [

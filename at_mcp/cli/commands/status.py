@@ -27,8 +27,8 @@ from at_mcp.util.escaping import excerpt
 def _ask(options: Namespace, operation: str, **arguments: object) -> tuple[Json, bool]:
     """The answer, and whether it was a daemon's."""
 
-    async def work(state: Backend) -> tuple[Json, bool]:
-        return await state.ask(operation, **arguments), state.live
+    async def work(backend: Backend) -> tuple[Json, bool]:
+        return await backend.ask(operation, **arguments), backend.is_daemon
 
     return with_backend(settings_for(options), work)
 
@@ -56,8 +56,8 @@ def _status_text(answer: Json) -> str:
 @command()
 def status(options: Namespace) -> Report:
     """Show how each account stands. Fails if the daemon is not running."""
-    answer, live = _ask(options, "confirmed_status")
-    if not live:
+    answer, is_daemon = _ask(options, "confirmed_status")
+    if not is_daemon:
         return Report(answer, _status_text(answer), NO_DAEMON, "service_unavailable")
     problem = answer["configuration_problem"]
     return Report(answer, _status_text(answer), problem, "configuration_unreadable")
@@ -71,8 +71,8 @@ def reload(options: Namespace) -> Report:
     Unchanged accounts run on. Fails if a connected account cannot log in.
     """
 
-    async def work(state: Backend) -> Json | None:
-        return await state.ask("reload") if state.live else None
+    async def work(backend: Backend) -> Json | None:
+        return await backend.ask("reload") if backend.is_daemon else None
 
     if (answer := with_backend(settings_for(options), work)) is None:
         return Report({}, "", NO_DAEMON, "service_unavailable")
@@ -125,10 +125,10 @@ def activity(options: Namespace) -> Report:
     answer, _ = _ask(options, "activity", name=options.name, limit=options.limit)
     rows = [
         (
-            *(deed["at"], deed["grant"], deed["tool"], deed["outcome"], deed["subject"]),
-            deed["text"] and excerpt(deed["text"], 60),
+            *(row["at"], row["grant"], row["tool"], row["outcome"], row["subject"]),
+            row["text"] and excerpt(row["text"], 60),
         )
-        for deed in answer["activity"]
+        for row in answer["activity"]
     ]
     headings = ("WHEN", "GRANT", "TOOL", "OUTCOME", "SUBJECT", "TEXT")
     return Report(answer, table(headings, rows, f"{options.name} has written nothing."))
