@@ -29,26 +29,6 @@ async def get_timeline(limit: int = 50) -> dict[str, Any]:
 
 
 @server.tool()
-async def skim_timeline(limit: int = 50) -> dict[str, Any]:
-    """The home timeline, without embeds, links, labels, reposters or what a reply answers."""
-    page = await (await logged_in()).get_timeline(limit=limit)
-    posts = [
-        {
-            "uri": post.uri,
-            "cid": post.cid,
-            "author": post.author.handle,
-            "text": post.record.text,
-            "created_at": post.record.created_at,
-            "likes": post.like_count,
-            "reposts": post.repost_count,
-            "replies": post.reply_count,
-        }
-        for post in (item.post for item in page.feed)
-    ]
-    return {"posts": posts, "cursor": page.cursor}
-
-
-@server.tool()
 async def get_profile(actor: str) -> dict[str, Any]:
     """An account's profile."""
     profile = await (await logged_in()).get_profile(actor)

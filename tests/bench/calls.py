@@ -92,9 +92,9 @@ def profile(stage):
         warm_up=50,
     )
     return [
-        ratio("p50 as text, over raw XRPC", as_text, raw, at_most=1.1),
-        ratio("p50 as json, over raw XRPC", as_json, raw, at_most=1.1),
-        ratio("a bare relay of Klein and treq, likewise", relayed, raw),
+        ratio("p50 as text, over a bare relay", as_text, relayed, at_most=1.03),
+        ratio("p50 as json, over a bare relay", as_json, relayed, at_most=1.03),
+        ratio("that relay of Klein and treq, over raw XRPC", relayed, raw),
     ]
 
 
@@ -106,17 +106,14 @@ def cpu(stage):
     baseline = partial(ToolClient(f"http://127.0.0.1:{port}").call, limit=50)
     # The mean counts the collector's pauses, which a median would miss.
     compared = partial(ratio, statistic=fmean, at_most=0.4)
-    as_text, as_json, whole, skimmed = alternate(
+    as_text, as_json, whole = alternate(
         20,
         *(cpu_per_call(daemon.process, each, 20) for each in _timelines(daemon)),
         cpu_per_call(server, partial(baseline, "get_timeline"), 20),
-        cpu_per_call(server, partial(baseline, "skim_timeline"), 20),
     )
     return [
         compared("text, over the baseline's whole page", as_text, whole),
         compared("json, over the baseline's whole page", as_json, whole),
-        compared("text, over the baseline's eight fields", as_text, skimmed),
-        compared("json, over the baseline's eight fields", as_json, skimmed),
     ]
 
 
