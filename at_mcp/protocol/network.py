@@ -34,6 +34,8 @@ def _vocabularies() -> dict[str, _Vocabulary]:
 
 @frozen(kw_only=True)
 class Network:
+    """One AT Protocol network: its hosts, its namespace, its limits and what it serves."""
+
     name: str
     label: str
     namespace: str

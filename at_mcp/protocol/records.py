@@ -111,7 +111,11 @@ class Record:
 
 @frozen
 class Write:
-    """Create `value` at `uri`; put it over what is there if `replaces`; delete if it is None."""
+    """
+    One change in a commit.
+
+    Create `value` at `uri`; put it over what is there if `replaces`; delete if it is None.
+    """
 
     uri: str
     value: Json | None

@@ -100,7 +100,11 @@ def tidy_actor(text: str) -> str:
 
 @frozen
 class AtUri:
-    """`at://authority[/collection[/key]]`."""
+    """
+    The address of a repository, a collection or a record.
+
+    `at://authority[/collection[/key]]`.
+    """
 
     authority: str
     collection: str = ""

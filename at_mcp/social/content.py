@@ -29,7 +29,11 @@ _QUOTABLE = {
 
 @define
 class Image:
-    """`availability` is `available` (it has URLs), `unhydrated` (a bare blob) or `unsupported`."""
+    """
+    A picture in a post.
+
+    `availability` is `available` (it has URLs), `unhydrated` (a bare blob) or `unsupported`.
+    """
 
     alt: str | None
     thumb: str | None
@@ -42,7 +46,7 @@ class Image:
 
 @define
 class Card:
-    """The last four come from standard.site records."""
+    """A post's link card. The last four come from standard.site records."""
 
     uri: str | None
     title: str | None
@@ -64,6 +68,8 @@ class Video:
 @define(kw_only=True, slots=False)
 class Body:
     """
+    What a post says and carries, apart from what it quotes.
+
     `unsupported_embed` is the type of an attachment that none of the other fields shows.
 
     `abridged`: the record is out of all proportion, so parts of it are left out.
@@ -83,7 +89,7 @@ class Body:
     abridged: bool | UnsetType = UNSET
 
     def read_body(self, network: Network, record: Json, embed: Json) -> Json | None:
-        """`embed` is the view's, or empty. Returns what the post quotes, still unread."""
+        """`embed` is the view's, or empty. Returns what the post quotes, not yet summarised."""
         self.raw_text = string(record, "text")
         self.facets, self.images = [], []
         if self.raw_text is not None:
@@ -152,6 +158,8 @@ class Counts:
 @define(kw_only=True, slots=False)
 class Quote(Counts, Body, Authored):
     """
+    A quoted record.
+
     `status` is available, not_found, blocked, detached, unhydrated or unsupported.
 
     An available one's `kind` is post, feed, list, starter_pack or labeler.
@@ -169,6 +177,8 @@ class Quote(Counts, Body, Authored):
 
 @define(kw_only=True, slots=False)
 class Content(Body):
+    """A post's body, with what it quotes."""
+
     quote: Quote | None = None
 
     def read_content(self, network: Network, record: Json, embed: Json) -> None:

@@ -28,7 +28,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _FACTOR = 4
-# The rest of the 4 KB is for what is added later: moderation marks, or an event's own fields.
+# The rest of the 4 KB is for what is added later: moderation notes, or an event's own fields.
 _SPARE = 3000
 # Entries in a list and characters in a string, for each copy in turn until one fits.
 _ABRIDGEMENTS = ((200, maxsize), (20, maxsize), (20, 3000), (20, 500), (4, 100), (0, 0))
@@ -178,7 +178,11 @@ def _copies(view: Json, whole: bool) -> Iterator[Json]:
 
 @define
 class _Abridger:
-    """A list shares its `entries` with the lists within it, or they would multiply."""
+    """
+    Copies a view with its lists and strings cut short.
+
+    A list shares its `entries` with the lists within it, or they would multiply.
+    """
 
     entries: int
     characters: int

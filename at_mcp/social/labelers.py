@@ -108,7 +108,11 @@ def _names(label: str, labeler: str | None) -> list[str]:
 
 
 class LabelDefinition(Struct, frozen=True, kw_only=True):
-    """`setting` is None unless the account takes this labeler's labels."""
+    """
+    What a label means, and what the app does about it.
+
+    `setting` is None unless the account takes this labeler's labels.
+    """
 
     identifier: str
     name: str | None = None
@@ -124,7 +128,11 @@ class LabelDefinition(Struct, frozen=True, kw_only=True):
 
 @frozen(kw_only=True)
 class Labeler:
-    """Where one of the last three lists is None, it takes reports of every such kind."""
+    """
+    A moderation service: its account, the labels it defines and the reports it takes.
+
+    Where one of the last three lists is None, it takes reports of every such kind.
+    """
 
     did: str
     handle: str | None
@@ -224,12 +232,12 @@ def global_definition(
 
 
 def _labeler_text(labeler: Labeler) -> Text:
-    standing = say("subscribed") if labeler.subscribed else say("not subscribed")
+    subscription = say("subscribed") if labeler.subscribed else say("not subscribed")
     return lines(
         say(
             "{} [{}]",
             account_name(labeler.handle, labeler.did, labeler.display_name),
-            say("the network's own") if labeler.built_in else standing,
+            say("the network's own") if labeler.built_in else subscription,
         ),
         labeler.description and say("about: {}", shortened(labeler.description, _WORDS_LIMIT)),
         counted(labeler.like_count, "like", "likes"),
@@ -251,7 +259,7 @@ def _accepted(heading: Text, kinds: list[str] | None) -> Text | None:
 
 
 def _label_text(label: LabelDefinition) -> Text:
-    marks = [
+    traits = [
         identifier(label.setting)
         if label.setting
         else say("default {}", identifier(label.default)),
@@ -262,7 +270,7 @@ def _label_text(label: LabelDefinition) -> Text:
         " ",
         [
             identifier(label.identifier),
-            say("[{}]", join("; ", marks)),
+            say("[{}]", join("; ", traits)),
             label.name and shortened(label.name, _WORDS_LIMIT),
             label.description and shortened(label.description, _WORDS_LIMIT),
         ],

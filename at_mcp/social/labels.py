@@ -25,6 +25,8 @@ _EFFECTS: dict[Effect, Text] = {
 
 @define
 class Label:
+    """A label as the service gives it. `src` made it, and `neg` takes it back."""
+
     val: str
     src: str | UnsetType = UNSET
     neg: bool | UnsetType = UNSET
@@ -70,6 +72,8 @@ def self_labels(values: list[str]) -> Json | None:
 @frozen(kw_only=True)
 class Cause:
     """
+    One reason for a moderation note.
+
     `type` is label, muted_word, muted, blocking or blocked_by.
 
     `on` is post, author, quoted_post, quoted_author, account or profile.
@@ -91,7 +95,11 @@ class Cause:
 
 @define
 class Moderation:
-    """The gravest cause is first. `in_thread` is show_more_replies, left_out or under_left_out."""
+    """
+    A moderation note: what the app would do with a post or an account, and why.
+
+    The gravest cause is first. `in_thread` is show_more_replies, left_out or under_left_out.
+    """
 
     causes: list[Cause]
     in_thread: str | UnsetType = UNSET

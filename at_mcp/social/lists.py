@@ -60,7 +60,7 @@ class Made:
 
 @define
 class ListViewer:
-    """The strings are the AT URIs of the reading account's own records."""
+    """A list's viewer state. The strings are the AT URIs of the reading account's own records."""
 
     muted: bool | UnsetType = UNSET
     blocked: str | UnsetType = UNSET
@@ -69,7 +69,11 @@ class ListViewer:
 
 @define(kw_only=True, slots=False)
 class AccountList(Made):
-    """`member_item` is given only where the read asked about one account: None if it is not on."""
+    """
+    A list of accounts.
+
+    `member_item` is given only where the read asked about one account: None if it is not on.
+    """
 
     name: str | None
     purpose: str | None
@@ -90,6 +94,8 @@ class Member(Profile):
 
 @define
 class Mention:
+    """An account that is only named, without its profile."""
+
     did: str | None
     handle: str | None
     display_name: str | None
@@ -97,6 +103,8 @@ class Mention:
 
 @define
 class PackFeed:
+    """A feed that a starter pack recommends."""
+
     uri: str | None
     display_name: str | None
     creator: str | None
@@ -119,12 +127,18 @@ class StarterPack(Made):
 
 @define
 class FeedViewer:
+    """A feed's viewer state. `like` is the AT URI of the reader's like."""
+
     like: str | UnsetType = UNSET
 
 
 @define(kw_only=True, slots=False)
 class Feed(Made):
-    """`did` is its service's. Only a feed read alone has `is_online` and `is_valid`."""
+    """
+    A custom feed.
+
+    `did` is its service's. Only a feed read alone has `is_online` and `is_valid`.
+    """
 
     did: str | None
     display_name: str | None

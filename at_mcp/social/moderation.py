@@ -34,7 +34,7 @@ _ORDERS: dict[str, Visibility] = {"!hide": "hide", "!warn": "warn"}
 
 
 @frozen
-class _Finding:
+class _UnplacedCause:
     """A cause, before its place is considered. `leaves_out`: a list would not show it."""
 
     cause: Cause
@@ -53,35 +53,39 @@ class _Finding:
 
 @define
 class Moderator:
-    """`labelers` need hold only those whose labels it will meet."""
+    """
+    Writes moderation notes by one reader's settings.
+
+    `labelers` need hold only those whose labels it will meet.
+    """
 
     reader: str
     saved: PreferenceList
     muted_words: list[MutedWord]
     labelers: dict[str, Labeler] = field(factory=dict)
 
-    def mark(self, item: Post | Profile, place: Place) -> None:
+    def annotate(self, item: Post | Profile, place: Place) -> None:
         if isinstance(item, Profile):
-            findings = self._on_account(item, place)
+            unplaced = self._on_account(item, place)
         else:
-            findings = self._on_post(item, place)
-        placed = (cause for finding in findings if (cause := finding.placed(place)))
+            unplaced = self._on_post(item, place)
+        placed = (cause for each in unplaced if (cause := each.placed(place)))
         if causes := list({codec.encode(cause): cause for cause in placed}.values()):
             causes.sort(key=lambda cause: (not cause.no_override, _GRAVITY.index(cause.effect)))
             item.moderation = Moderation(causes)
 
-    def _on_account(self, account: Profile, place: Place) -> Iterator[_Finding]:
+    def _on_account(self, account: Profile, place: Place) -> Iterator[_UnplacedCause]:
         for kind, through in _barriers(account.viewer):
             in_list: Effect = "inform" if kind == "muted" else "cover"
             effect: Effect = "alert" if place == "alone" else in_list
-            yield _Finding(
+            yield _UnplacedCause(
                 Cause(type=kind, effect=effect, on="account", list=through), effect, True
             )
         for label in account.labels or ():
             on = "profile" if _on_profile(label) else "account"
             yield from self._labelled(label, on, account.did, account.did, place)
 
-    def _on_post(self, post: Post, place: Place) -> Iterator[_Finding]:
+    def _on_post(self, post: Post, place: Place) -> Iterator[_UnplacedCause]:
         quote, own = post.quote, post.author_did == self.reader
         yield from self._on_content(post, "", post, place)
         if quote and quote.author_did:
@@ -90,11 +94,11 @@ class Moderator:
             words = words_in(post, post, self.muted_words)
             if words := words or (quote and words_in(quote, quote, self.muted_words)) or []:
                 cause = Cause(type="muted_word", effect="cover", on="post", words=words)
-                yield _Finding(cause, "cover", True)
+                yield _UnplacedCause(cause, "cover", True)
 
     def _on_content(
         self, content: Post | Quote, prefix: str, post: Post, place: Place
-    ) -> Iterator[_Finding]:
+    ) -> Iterator[_UnplacedCause]:
         author, shown_as = content.author_did, post.author_did
         for label in content.labels or ():
             yield from self._labelled(label, f"{prefix}post", author, shown_as, place)
@@ -111,11 +115,11 @@ class Moderator:
                     no_override=kind != "muted" or UNSET,
                     list=through,
                 )
-                yield _Finding(cause, effect, True)
+                yield _UnplacedCause(cause, effect, True)
 
     def _labelled(
         self, label: Label, on: str, subject: str | None, shown_as: str | None, place: Place
-    ) -> Iterator[_Finding]:
+    ) -> Iterator[_UnplacedCause]:
         """`subject` bears the label, within a post or profile of `shown_as`."""
         by_self, own = label.src == subject, shown_as == self.reader
         if label.neg or not (meaning := self._meaning(label, by_self)):
@@ -137,7 +141,7 @@ class Moderator:
             self_label=by_self or UNSET,
         )
         leaves_out = setting == "hide" and on != "profile" and not own
-        yield _Finding(cause, _effect(meaning, on, place), leaves_out)
+        yield _UnplacedCause(cause, _effect(meaning, on, place), leaves_out)
 
     def _meaning(self, label: Label, by_self: bool) -> LabelDefinition | None:
         if not by_self:

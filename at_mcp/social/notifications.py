@@ -7,17 +7,21 @@ from at_mcp.protocol.links import record_link
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json, is_at_uri
 from at_mcp.social.content import Authored, Content, reply_uri
+from at_mcp.social.content_text import content_lines, heading_text, reference_text
 from at_mcp.social.fields import bounded, child, flag, required, string
 from at_mcp.social.labels import labels_text
 from at_mcp.social.pages import Listing
-from at_mcp.social.posts import content_lines, heading_text, reference_text
 from at_mcp.social.profiles import Named, named_pack, named_text
 from at_mcp.social.text import Text, identifier, lines, say
 
 
 @define(kw_only=True, slots=False)
 class Notification(Content, Authored):
-    """`subject_post_uri` is the post liked or reposted, even where `subject_uri` is a repost."""
+    """
+    Something that another account did to this one.
+
+    `subject_post_uri` is the post liked or reposted, even where `subject_uri` is a repost.
+    """
 
     reason: str = ""
     subject_uri: str | None = None

@@ -1,9 +1,9 @@
 """A page of anything, and how much of one fits in a result."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Generic, TypeAlias, TypeVar
 
-from attrs import define, frozen
+from attrs import define, field, frozen
 from msgspec import UNSET, UnsetType
 
 from at_mcp.errors import Unreadable
@@ -39,6 +39,8 @@ else:
 @define(kw_only=True, slots=False)
 class Page(Generic[T]):
     """
+    Some of a list's items, and the way to the rest.
+
     `left_out` counts the items read that did not fit; `cursor` leads to them first.
 
     A page with more to say extends this: `Wider(**vars(page), more=...)`.
@@ -49,6 +51,50 @@ class Page(Generic[T]):
     cursor: str | None = None
     left_out: int = 0
     moderation_unread: str | UnsetType = UNSET
+
+
+@define
+class Room:
+    """The characters left in a result. Its first item always fits, so that paging moves on."""
+
+    left: int = ROOM
+    _empty: bool = field(default=True, init=False)
+
+    def take(self, size: int) -> bool:
+        """Whether `size` fits. If it does not, nothing is taken."""
+        if size > self.left and not self._empty:
+            return False
+        self.left -= size
+        self._empty = False
+        return True
+
+    def fill(
+        self, items: Iterable[T], show: Callable[[T], Text], margin: int = 0
+    ) -> Iterator[tuple[T, Text]]:
+        """
+        The leading items that fit, each with its text. `margin` is what is said beside each.
+
+        It draws no item after the first that does not fit, so `items` may be costly to make.
+        """
+        for item in items:
+            text = show(item)
+            if not self.take(len(text) + margin):
+                return
+            yield item, text
+
+
+class ShownItems(list[T]):
+    """
+    A page's items, with the `texts` that measured them, in the same order. Do not change it.
+
+    To make the texts again would be half the cost of a read.
+    """
+
+    def __init__(self, shown: Iterable[tuple[T, Text]]) -> None:
+        self.texts: list[Text] = []
+        for item, text in shown:
+            self.append(item)
+            self.texts.append(text)
 
 
 @frozen
@@ -81,45 +127,21 @@ class Listing(Generic[T]):
 
     def fit(
         self, items: Iterable[Item[T]], arguments: object = None, room: int = ROOM
-    ) -> "Fitted[Item[T]]":
-        """The leading items whose text fits in `room`; at least one, if there is any."""
-        fitted: Fitted[Item[T]] = Fitted(room)
-        for item in items:
-            if not fitted.admit(item, self.shown(item, arguments)):
-                break
-        return fitted
+    ) -> Iterator[tuple[Item[T], Text]]:
+        """The leading items that fit in `room`, each with its text."""
+        return Room(room).fill(items, lambda item: self.shown(item, arguments), _NUMBERING)
 
     def items_text(self, items: Sequence[Item[T]], arguments: object = None) -> Text:
-        texts = items.texts if isinstance(items, Fitted) else {}
-        return join(
-            "\n\n",
-            [
-                say("{}. {}", number, texts.get(id(item)) or self.shown(item, arguments))
-                for number, item in enumerate(items, 1)
-            ],
-        )
+        if isinstance(items, ShownItems):
+            texts = items.texts
+        else:
+            texts = [self.shown(item, arguments) for item in items]
+        return join("\n\n", [say("{}. {}", number, text) for number, text in enumerate(texts, 1)])
 
     def text(self, page: Page[T], arguments: object = None) -> Text:
         """For a tool's `text` option."""
         body = self.items_text(page.items, arguments) or say("No {} here.", self.noun)
         return join("\n\n", [body, unmoderated_text(page.moderation_unread), _continuation(page)])
-
-
-class Fitted(list[T]):
-    """Items with the text made to measure them, which is half the cost of a read to make again."""
-
-    def __init__(self, room: int = ROOM) -> None:
-        self.texts: dict[int, Text] = {}
-        self._room = room
-
-    def admit(self, item: T, text: Text) -> bool:
-        """Add `item` if its text fits, or if it is the first."""
-        self._room -= len(text) + _NUMBERING
-        if self._room < 0 and self:
-            return False
-        self.append(item)
-        self.texts[id(item)] = text
-        return True
 
 
 def _continuation(page: Page[T]) -> Text | None:

@@ -5,10 +5,16 @@ from msgspec import UNSET, UnsetType
 
 from at_mcp.protocol.links import record_link
 from at_mcp.protocol.network import Network
-from at_mcp.protocol.syntax import Json, parse_time
-from at_mcp.social.content import Authored, Body, Card, Content, Counts, Quote, reply_uri
+from at_mcp.protocol.syntax import Json
+from at_mcp.social.content import Authored, Content, Counts, reply_uri
+from at_mcp.social.content_text import (
+    absence_text,
+    content_lines,
+    counts_text,
+    heading_text,
+    reference_text,
+)
 from at_mcp.social.fields import (
-    abridged_text,
     bounded,
     child,
     children,
@@ -25,22 +31,16 @@ from at_mcp.social.profiles import (
     Known,
     Named,
     account_name,
-    byline_text,
     field_text,
     known,
     known_text,
 )
 from at_mcp.social.text import (
     Text,
-    address,
-    counted,
-    fenced_start,
     identifier,
-    indented,
     join,
     lines,
     say,
-    shortened,
 )
 
 _REASONS = {"feed.defs#reasonRepost": "repost", "feed.defs#reasonPin": "pin"}
@@ -49,19 +49,7 @@ _STATUSES = {
     "feed.defs#notFoundPost": "not_found",
     "feed.defs#blockedPost": "blocked",
 }
-# In characters. Even the longest post leaves room in a result for what is said about it.
-BODY_LIMIT = 32_000
-_BRIEF_BODY_LIMIT = 400
-_ASIDE_LIMIT = 2000
-_BRIEF_ASIDE_LIMIT = 60
-_DAY = 24 * 3600
 
-_ABSENCES = {
-    "not_found": say("deleted or not found"),
-    "blocked": say("blocked"),
-    "detached": say("removed by its author"),
-    "unhydrated": say("not loaded here"),
-}
 _REPLIERS = {
     "mentioned": say("accounts it mentions"),
     "following": say("accounts the author follows"),
@@ -72,6 +60,8 @@ _REPLIERS = {
 
 @define
 class PostViewer:
+    """A post's viewer state. The strings are the AT URIs of the reader's relations to it."""
+
     like: str | UnsetType = UNSET
     repost: str | UnsetType = UNSET
     reply_disabled: bool | UnsetType = UNSET
@@ -107,7 +97,11 @@ class Answered:
 
 @define(kw_only=True, slots=False)
 class Post(Counts, Content, Authored):
-    """`reply_rule` is None where anyone may reply, and empty where nobody may."""
+    """
+    A post as a read returns it.
+
+    `reply_rule` is None where anyone may reply, and empty where nobody may.
+    """
 
     reply_to: str | None = None
     reason: Reason | None = None
@@ -212,10 +206,10 @@ def post_text(post: Post, in_thread: bool = False) -> Text:
         moderation_text(post.moderation) if post.moderation else None,
         *content_lines(post),
         labels_text(post.labels),
-        _counts(post),
+        counts_text(post),
         say("liked by {}", known_text(post.known_likers)) if post.known_likers else None,
         None if post.reply_rule is None else _reply_rule(post),
-        _own_state(viewer) if viewer else None,
+        _viewer_text(viewer) if viewer else None,
         post.feed_context and field_text(say("feed_context"), post.feed_context),
         post.req_id and field_text(say("req_id"), post.req_id),
         reference_text(post, post.web_url),
@@ -238,53 +232,6 @@ def brief_post_text(post: Post) -> Text:
         labels_text(post.labels),
         identifier(post.uri or ""),
     )
-
-
-def heading_text(post: Authored, brief: bool = False) -> Text:
-    """Who wrote it, and when the service first saw it."""
-    byline, seen, claimed = byline_text(post, brief), post.indexed_at, post.created_at
-    if not seen:
-        return byline
-    time = identifier(f"{seen[:16]}Z" if brief and seen.endswith("Z") else seen)
-    if claimed and claimed != seen and _backdated(claimed, seen):
-        return say("{} {} (archived from {})", byline, time, identifier(claimed))
-    return say("{} {}", byline, time)
-
-
-def content_lines(content: Content, brief: bool = False) -> list[Text]:
-    shown = []
-    if content.text:
-        body, left = fenced_start(content.text, _BRIEF_BODY_LIMIT if brief else BODY_LIMIT)
-        shown.append(body)
-        if left and brief:
-            shown.append(say("({} more characters)", left))
-        elif left:
-            shown.append(say("({} more characters; get_record reads the whole post)", left))
-    shown += _attachments(content, brief)
-    if content.quote:
-        shown.append(_quote(content.quote, brief))
-    if note := abridged_text(content.abridged):
-        shown.append(note)
-    return shown
-
-
-def reference_text(record: Authored, web_url: str | None) -> Text:
-    """What the write tools take, and the link to share."""
-    uri = identifier(record.uri or "")
-    if record.cid and web_url:
-        return say("uri: {} cid: {} link: {}", uri, identifier(record.cid), address(web_url))
-    return say("uri: {} link: {}", uri, address(web_url)) if web_url else say("uri: {}", uri)
-
-
-def absence_text(status: str) -> Text:
-    return _ABSENCES.get(status) or say("of a kind unknown here")
-
-
-def _backdated(claimed: str, seen: str) -> bool:
-    try:
-        return parse_time(seen) - parse_time(claimed) > _DAY
-    except (ValueError, OverflowError):
-        return False
 
 
 def _reason(reason: Reason, brief: bool) -> Text:
@@ -313,87 +260,6 @@ def _whose(post: Answered) -> Text:
     return say("a post ({})", absence_text(post.status))
 
 
-def _attachments(body: Body, brief: bool) -> list[Text]:
-    limit = _BRIEF_ASIDE_LIMIT if brief else _ASIDE_LIMIT
-    shown = []
-    if body.tags and not brief:
-        shown.append(say("tags: {}", join(", ", [shortened(tag, limit) for tag in body.tags])))
-    if body.images and brief:
-        shown.append(say("images: {}", len(body.images)))
-    elif body.images:
-        for number, image in enumerate(body.images, 1):
-            shown.append(say("image {}: {}", number, _alt(image.alt, limit)))
-    if body.video:
-        shown.append(say("video: {}", _alt(body.video.alt, limit)))
-    if body.link:
-        title = shortened(body.link.title or "", limit)
-        shown.append(say("card: {}", title) if brief else _card(body.link, title))
-    if body.unsupported_embed:
-        shown.append(say("unsupported attachment: {}", identifier(body.unsupported_embed)))
-    return shown
-
-
-def _alt(alt: str | None, limit: int) -> Text:
-    return shortened(alt, limit) if alt else say("no alt text")
-
-
-def _card(card: Card, title: Text) -> Text:
-    return join(
-        " ",
-        [
-            say("card: {} <{}>", title, address(card.uri or "")),
-            card.description and shortened(card.description, _ASIDE_LIMIT),
-            card.publication and say("in {}", shortened(card.publication, _ASIDE_LIMIT)),
-            card.author and say("by {}", account_name(card.author, None)),
-            card.published_at and say("published {}", identifier(card.published_at)),
-            counted(card.reading_minutes, "minute to read", "minutes to read"),
-        ],
-    )
-
-
-def _quote(quote: Quote, brief: bool) -> Text:
-    limit = _BRIEF_ASIDE_LIMIT if brief else _ASIDE_LIMIT
-    if quote.status != "available":
-        return say("quotes {} ({})", identifier(quote.uri or ""), absence_text(quote.status))
-    if quote.kind == "post":
-        heading = byline_text(quote, brief) if brief else heading_text(quote)
-        first = say("quotes {}: {}", heading, shortened(quote.text or "", limit))
-    else:
-        first = join(
-            " ",
-            [
-                say("quotes the {}", identifier(quote.kind or "")),
-                quote.name and shortened(quote.name, limit),
-                say("by {}", account_name(quote.creator, quote.creator_did)),
-                quote.description and shortened(quote.description, limit),
-            ],
-        )
-    if brief:
-        return join(" ", [first, labels_text(quote.labels)])
-    rest = lines(
-        *_attachments(quote, brief),
-        quote.nested_uri and say("quotes {}", identifier(quote.nested_uri)),
-        labels_text(quote.labels),
-        _counts(quote),
-        reference_text(quote, quote.web_url),
-    )
-    return lines(first, indented(rest))
-
-
-def _counts(counts: Counts) -> Text | None:
-    if not (counts.like_count or counts.repost_count or counts.reply_count or counts.quote_count):
-        return None
-    return join(
-        ", ",
-        [
-            counted(counts.like_count, "like", "likes"),
-            counted(counts.repost_count, "repost", "reposts"),
-            counted(counts.reply_count, "reply", "replies"),
-            counted(counts.quote_count, "quote", "quotes"),
-        ],
-    )
-
-
 def _reply_rule(post: Post) -> Text:
     names = {each.uri: each.name for each in post.reply_lists or ()}
     repliers = [
@@ -403,7 +269,7 @@ def _reply_rule(post: Post) -> Text:
     return say("who may reply: {}", join(", ", repliers) or say("nobody"))
 
 
-def _own_state(viewer: PostViewer) -> Text | None:
+def _viewer_text(viewer: PostViewer) -> Text | None:
     states = []
     if viewer.like:
         states.append(say("you liked it: {}", identifier(viewer.like)))

@@ -30,7 +30,11 @@ _TYPES = {"feed.generator": "feed", "graph.list": "list"}
 
 @frozen
 class PreferenceList:
-    """A kind is a name such as `labelersPref`. `which` tells apart entries of one kind."""
+    """
+    An account's private preferences: a list of entries, each of a kind.
+
+    A kind is a name such as `labelersPref`. `which` tells apart entries of one kind.
+    """
 
     network: Network
     entries: list[Json]
@@ -83,6 +87,8 @@ def _stored_as(
 
 @frozen
 class Screen:
+    """A group of settings that the app shows together."""
+
     @classmethod
     def read(cls, network: Network, stored: Json) -> Self:
         """As the app shows it: what is not stored has its default."""
@@ -105,7 +111,7 @@ class Screen:
 
 @frozen
 class PreferenceScreen(Screen):
-    """Kept as an entry of the private preferences."""
+    """A screen that is kept as an entry of the private preferences."""
 
     kind: ClassVar[str]
     which: ClassVar[dict[str, str]] = {}
@@ -117,7 +123,7 @@ class PreferenceScreen(Screen):
 
 @frozen
 class RecordScreen(Screen):
-    """Kept as a public record, whose key is `self`."""
+    """A screen that is kept as a public record, whose key is `self`."""
 
     collection: ClassVar[str]
 
@@ -134,6 +140,8 @@ class HomeFeed(PreferenceScreen):
 
 @frozen
 class Threads(PreferenceScreen):
+    """How the app sorts and lays out replies."""
+
     kind = "threadViewPref"
     sort: str = field(
         metadata=_stored_as("sort", lambda _, sort: sort if sort in ("oldest", "newest") else "top")
@@ -143,6 +151,8 @@ class Threads(PreferenceScreen):
 
 @frozen
 class InteractionDefaults(PreferenceScreen):
+    """Who may answer or quote a new post that does not say."""
+
     kind = "postInteractionSettingsPref"
     reply_rule: list[str] = field(
         metadata=_stored_as("threadgateAllowRules", gates.reply_words, gates.allow_rules)
@@ -178,6 +188,8 @@ class VerificationBadges(PreferenceScreen):
 
 @frozen
 class Discoverable(RecordScreen):
+    """Whether the account is kept out of recommendations."""
+
     collection = "actor.contentVisibilityDeclaration"
     hide_from_recommendations: bool = field(
         metadata=_stored_as("hideFromAlgorithmicRecommendations")
@@ -186,6 +198,8 @@ class Discoverable(RecordScreen):
 
 @frozen
 class ActivitySubscriptions(RecordScreen):
+    """Who may ask to be notified of the account's posts."""
+
     collection = "notification.declaration"
     allow: str = field(
         metadata=_stored_as("allowSubscriptions", lambda _, allow: str(allow or "followers"))
@@ -212,7 +226,11 @@ def declared_adult(saved: PreferenceList) -> bool | None:
 
 @frozen
 class SavedFeed:
-    """`value` is a feed's or a list's URI, or `following`."""
+    """
+    A feed that the account keeps at hand.
+
+    `value` is a feed's or a list's URI, or `following`.
+    """
 
     type: str
     value: str

@@ -36,6 +36,8 @@ class Verification:
 
 @define
 class Status:
+    """An account's live status."""
+
     live: bool
     url: str | None
     title: str | None
@@ -44,7 +46,11 @@ class Status:
 
 @define
 class AccountViewer:
-    """The strings are AT URIs: of a follow or block record, or of a list."""
+    """
+    An account's viewer state: how it and the reader follow, mute or block each other.
+
+    The strings are AT URIs: of a follow or block record, or of a list.
+    """
 
     following: str | UnsetType = UNSET
     followed_by: str | UnsetType = UNSET
@@ -93,6 +99,8 @@ class ProfileLink:
 
 @define
 class Subscription:
+    """Whether the reader is notified of an account's posts and of its replies."""
+
     post: bool | None
     reply: bool | None
 
@@ -248,13 +256,13 @@ def account_name(handle: str | None, did: str | None, display_name: str | None =
 def byline_text(byline: Byline, brief: bool = False) -> Text:
     """An author, with their badges, their labels and any block or mute."""
     name = account_name(byline.author, byline.author_did, None if brief else byline.display_name)
-    marks = [
+    badges = [
         *_badges(byline.author_verification, byline.author_status),
         *_barriers(byline.author_viewer),
     ]
     if labels := labels_text(byline.author_labels):
-        marks.append(say("account {}", labels))
-    return say("{} [{}]", name, join("; ", marks)) if marks else name
+        badges.append(say("account {}", labels))
+    return say("{} [{}]", name, join("; ", badges)) if badges else name
 
 
 def known_text(known: Known) -> Text:

@@ -54,6 +54,8 @@ class Span:
 
 @frozen
 class RichText:
+    """A text of ours, with the mentions, links and tags found in it."""
+
     text: str
     spans: list[Span]
 
@@ -149,7 +151,11 @@ def _short_url(url: str) -> str:
 
 @define
 class Facet:
-    """`text` is None where the range fits no part of the post."""
+    """
+    A mention, link or tag in a post that was read.
+
+    `text` is None where the range fits no part of the post.
+    """
 
     type: str
     text: str | None

@@ -3,7 +3,7 @@ Text for a model, in which nobody else's words can pass for ours.
 
 Only the functions here make a `Text`. Our own words enter as the literal template of `say`.
 Any plain string that reaches `say`, `join` or `lines` is taken to be someone else's, and is
-quoted; so forgetting to mark something is safe.
+quoted; so forgetting to quote something is safe.
 """
 
 import re
@@ -15,8 +15,8 @@ from urllib.parse import quote as percent_encode
 from at_mcp.util.escaping import defuse, excerpt, quote
 
 _IDENTIFIER = re.compile(r"[a-zA-Z0-9!][a-zA-Z0-9._:/%~+=!#-]*")
-_ADDRESS_MARKS = "%/:?#@!$&*+,;=~"
-_PLAIN_ADDRESS = re.compile(f"[-._a-zA-Z0-9{_ADDRESS_MARKS}]*")
+_ADDRESS_PUNCTUATION = "%/:?#@!$&*+,;=~"
+_PLAIN_ADDRESS = re.compile(f"[-._a-zA-Z0-9{_ADDRESS_PUNCTUATION}]*")
 _LINE_BREAK = re.compile("\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
@@ -29,22 +29,22 @@ class Text(str):
         raise TypeError("only the renderers make a Text")
 
 
-Part = Text | str | int
+Value = Text | str | int
 
 _made: Callable[[str], Text] = partial(str.__new__, Text)
 
 
-def _shown(part: Part) -> str:
-    if isinstance(part, Text):
-        return part
-    return str(part) if isinstance(part, int) else quote(str(part))
+def _shown(value: Value) -> str:
+    if isinstance(value, Text):
+        return value
+    return str(value) if isinstance(value, int) else quote(str(value))
 
 
-def say(template: LiteralString, *parts: Part) -> Text:
-    """Our words, with each `{}` filled by a part. A test holds `template` to a literal."""
+def say(template: LiteralString, *values: Value) -> Text:
+    """Our words, with each `{}` filled by a value. A test holds `template` to a literal."""
     # `str.format` takes over twice as long with a subclass, and a page says hundreds of things.
     pieces = [*_pieces(template)]
-    pieces[1::2] = map(_shown, parts)
+    pieces[1::2] = map(_shown, values)
     return _made("".join(pieces))
 
 
@@ -53,14 +53,16 @@ def _pieces(template: str) -> list[str]:
     return re.split("({})", template)
 
 
-def join(separator: LiteralString, parts: Iterable[Part | None]) -> Text:
-    """The parts that are neither None nor empty, with our `separator` between them."""
-    shown = [part if type(part) is Text else _shown(part) for part in parts if part or part == 0]
+def join(separator: LiteralString, values: Iterable[Value | None]) -> Text:
+    """The values that are neither None nor empty, with our `separator` between them."""
+    shown = [
+        value if type(value) is Text else _shown(value) for value in values if value or value == 0
+    ]
     return _made(separator.join(shown))
 
 
-def lines(*parts: Part | None) -> Text:
-    return join("\n", parts)
+def lines(*values: Value | None) -> Text:
+    return join("\n", values)
 
 
 def indented(text: Text, levels: int = 1) -> Text:
@@ -84,7 +86,7 @@ def address(url: str) -> Text:
     """A web address, encoded so that it cannot end a line, a quote or a bracket."""
     if _PLAIN_ADDRESS.fullmatch(url):
         return _made(url)
-    return _made(percent_encode(url, safe=_ADDRESS_MARKS, errors="replace"))
+    return _made(percent_encode(url, safe=_ADDRESS_PUNCTUATION, errors="replace"))
 
 
 def shortened(words: str, limit: int) -> Text:

@@ -20,6 +20,8 @@ LIKEABLE = ("feed.post", "feed.generator", "labeler.service")
 
 
 class ArgumentRules(TypedDict, total=False):
+    """What `arg` may declare of an argument, beyond its type."""
+
     minimum: int  # Of a number, or of a list's length.
     maximum: int
     code: Code  # For any problem with this argument, instead of `invalid_arguments`.
@@ -32,29 +34,29 @@ class ArgumentRules(TypedDict, total=False):
     any_key: bool  # A post's key need not be a TID.
 
 
-def about(description: str | None = None, **rules: Unpack[ArgumentRules]) -> Meta:
+def arg(description: str | None = None, **rules: Unpack[ArgumentRules]) -> Meta:
     """For `Annotated`. The schema, the checks and the reference page all derive from it."""
     return Meta(description=description, extra=dict(rules))
 
 
-Actor = Annotated[str, about("Handle, DID or profile link.", refers=(ACCOUNT,))]
-PostUri = Annotated[str, about("The post's AT URI or link.", refers=("feed.post",))]
-ListUri = Annotated[str, about("The list's AT URI or link.", refers=("graph.list",))]
-FeedUri = Annotated[str, about("The feed's AT URI or link.", refers=("feed.generator",))]
+Actor = Annotated[str, arg("Handle, DID or profile link.", refers=(ACCOUNT,))]
+PostUri = Annotated[str, arg("The post's AT URI or link.", refers=("feed.post",))]
+ListUri = Annotated[str, arg("The list's AT URI or link.", refers=("graph.list",))]
+FeedUri = Annotated[str, arg("The feed's AT URI or link.", refers=("feed.generator",))]
 StarterPackUri = Annotated[
-    str, about("The starter pack's AT URI or link.", refers=("graph.starterpack",))
+    str, arg("The starter pack's AT URI or link.", refers=("graph.starterpack",))
 ]
-RecordUri = Annotated[str, about("An AT URI or link.", refers=(ANY_RECORD,))]
-LikeableUri = Annotated[str, about("AT URI or link.", refers=LIKEABLE)]
+RecordUri = Annotated[str, arg("An AT URI or link.", refers=(ANY_RECORD,))]
+LikeableUri = Annotated[str, arg("AT URI or link.", refers=LIKEABLE)]
 # The class that has such an argument calls `check_reply_rule`.
 ReplyRule = Annotated[
-    list[Annotated[str, about(refers=("graph.list",), words=REPLY_WORDS)]],
-    about(
+    list[Annotated[str, arg(refers=("graph.list",), words=REPLY_WORDS)]],
+    arg(
         "Who may reply: everyone, nobody, or any of mentioned, following, followers, list URIs.",
         maximum=MAX_REPLY_RULES,
     ),
 ]
-BATCH = about(minimum=1, maximum=MAX_BATCH, batch=True)
+BATCH = arg(minimum=1, maximum=MAX_BATCH, batch=True)
 
 
 @frozen(kw_only=True)
@@ -64,13 +66,17 @@ class NoArguments:
 
 @frozen(kw_only=True)
 class PageArguments:
-    limit: Annotated[int, about(minimum=1, maximum=MAX_PAGE)] = DEFAULT_PAGE
-    cursor: Annotated[str | None, about("From the previous page.")] = None
+    limit: Annotated[int, arg(minimum=1, maximum=MAX_PAGE)] = DEFAULT_PAGE
+    cursor: Annotated[str | None, arg("From the previous page.")] = None
 
 
 @frozen
 class Shape:
-    """One of `choices` (usually the only one), or null if `nullable`."""
+    """
+    An argument's declared type, unwrapped.
+
+    One of `choices` (usually the only one), or null if `nullable`.
+    """
 
     choices: tuple[inspect.Type, ...]
     nullable: bool

@@ -116,6 +116,8 @@ class _Object:
 
 @frozen
 class _Problem:
+    """What is wrong with the argument at `path`."""
+
     path: str
     message: str
     code: Code
@@ -124,7 +126,11 @@ class _Problem:
 
 @define
 class Arguments:
-    """`Arguments.read` checks all that can be checked here; `resolve` asks the network."""
+    """
+    One call's arguments, on their way from JSON to the tool's own class.
+
+    `Arguments.read` checks all that can be checked here; `resolve` asks the network.
+    """
 
     _network: Network
     ignored: list[str] = field(factory=list, init=False)

@@ -15,6 +15,8 @@ _TEXT_KEPT = 500
 
 @frozen
 class Audit:
+    """An observer of outcomes. A read is noted only if it fails, and only in the log."""
+
     _runtime: Runtime
     _log = Logger()
 
@@ -23,26 +25,26 @@ class Audit:
         if identity is None or (tool.read_only and outcome.error is None):
             return
         fields = structured(outcome)
-        deeds = [self._deed(outcome, part) for part in fields.get("posts") or [fields]]
+        rows = [self._row(outcome, each) for each in fields.get("posts") or [fields]]
         self._log.emit(
             LogLevel.warn if outcome.error else LogLevel.info,
             "{name}: {tool} by {grant}: {outcome}{subject}",
             name=identity.name,
             tool=tool.name,
             grant=defuse(outcome.caller.grant.id),
-            outcome=deeds[0].outcome,
-            subject=f" {deeds[0].subject}" if deeds[0].subject else "",
+            outcome=rows[0].outcome,
+            subject=f" {rows[0].subject}" if rows[0].subject else "",
         )
         if tool.read_only:
             return
         activity = Activity(self._runtime.database)
-        saving = [activity.record(identity.did, deed) for deed in deeds]
-        if tool.name == "delete_post" and outcome.error is None and deeds[0].subject:
-            saving.append(activity.unpublish(identity.did, deeds[0].subject))
+        saving = [activity.record(identity.did, row) for row in rows]
+        if tool.name == "delete_post" and outcome.error is None and rows[0].subject:
+            saving.append(activity.unpublish(identity.did, rows[0].subject))
         for each in saving:
             each.addErrback(lambda why: self._log.warn("Activity: {why}", why=why.value))
 
-    def _deed(self, outcome: Outcome, fields: Json) -> ActivityRow:
+    def _row(self, outcome: Outcome, fields: Json) -> ActivityRow:
         named = [fields.get("uri"), *(getattr(outcome.arguments, key, None) for key in _SUBJECTS)]
         subject = next((each for each in named if isinstance(each, str)), None)
         verdict = "unchanged" if fields.get("unchanged") else "ok"

@@ -37,6 +37,8 @@ class Pictures:
 
 
 class ToolOptions(TypedDict, total=False):
+    """What a tool may declare beside its handler."""
+
     # Renders (result, arguments) for a model. Without it, the text is the result's JSON.
     text: Callable[[Any, Any], Text]
     # Part of an agent's ordinary day.

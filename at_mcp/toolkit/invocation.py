@@ -32,7 +32,7 @@ _SAID = ("message", "code", "problems", "argument", "upstream_message", "deleted
 
 @define
 class Outcome:
-    """Either `result` or `error`."""
+    """How one call ended: with either `result` or `error`."""
 
     tool: Tool
     caller: Caller

@@ -54,13 +54,13 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _tool(tool: Tool, networks: list[Network]) -> str:
-    marks = [f"`{tool.scope}`"]
+    traits = [f"`{tool.scope}`"]
     if tool.publishes:
-        marks.append("**quota**")
+        traits.append("**quota**")
     serving = [each for each in networks if each.serves(tool.options.get("needs", ""))]
-    marks += [f"not on {each.label}" for each in networks if each not in serving]
+    traits += [f"not on {each.label}" for each in networks if each not in serving]
     network = serving[0]
-    words = [f"({', '.join(marks)})", tool.summary.format(network=network)]
+    words = [f"({', '.join(traits)})", tool.summary.format(network=network)]
     if "stubbed" in tool.options:
         words.append(f"**stubbed:** {tool.options['stubbed']}")
     arguments = "\n".join(_arguments(input_schema(tool.arguments, network), ""))

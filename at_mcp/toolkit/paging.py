@@ -8,7 +8,7 @@ Paged reads, cut between items to fit a result, with a cursor that skips none of
 
 import re
 from base64 import urlsafe_b64encode
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from hashlib import blake2s
 from typing import Annotated, Literal, TypeVar
 
@@ -20,20 +20,17 @@ from at_mcp.errors import CallError, Code, Unreadable
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.syntax import Json
 from at_mcp.social.fields import child, string
-from at_mcp.social.pages import ROOM, Fitted, Item, Listing, Page
-from at_mcp.toolkit.argument_types import PageArguments, about
+from at_mcp.social.pages import ROOM, Item, Listing, Page, ShownItems
+from at_mcp.toolkit.argument_types import PageArguments, arg
 
 T = TypeVar("T")
 # Reads one page, given a limit and the service's cursor.
 Fetch = Callable[[int, str | None], Awaitable[Json]]
 
-Detail = Annotated[Literal["full", "brief"], about("brief is for skimming.")]
+Detail = Annotated[Literal["full", "brief"], arg("brief is for skimming.")]
 
 _KEY_LENGTH = 8
 _MIDPAGE = re.compile(rf"rest~([1-9][0-9]?)~((?:[\w-]{{{_KEY_LENGTH}}})*)~(.*)", re.DOTALL)
-_TURN_SECONDS = 0.005
-# With no delay it would run again before the reactor had looked at its sockets.
-_REST_SECONDS = 0.001
 
 
 @frozen(kw_only=True)
@@ -42,11 +39,11 @@ class PostPageArguments(PageArguments):
 
 
 @frozen
-class Place:
+class PageCursor:
     """
-    A page of the service's, and the marks of those of its items that were already returned.
+    A page of the service's, and the item keys of what was already returned from it.
 
-    Marks, unlike an offset, stay right when items come, go or move between two reads.
+    Item keys, unlike an offset, stay right when items come, go or move between two reads.
     """
 
     limit: int
@@ -54,11 +51,11 @@ class Place:
     returned: frozenset[str] = frozenset()
 
     @classmethod
-    def parse(cls, limit: int, cursor: str | None) -> "Place":
+    def parse(cls, limit: int, cursor: str | None) -> "PageCursor":
         if not (ours := _MIDPAGE.fullmatch(cursor or "")):
             return cls(limit, cursor)
-        marks = re.findall("." * _KEY_LENGTH, ours[2])
-        return cls(int(ours[1]), ours[3] or None, frozenset(marks))
+        item_keys = re.findall("." * _KEY_LENGTH, ours[2])
+        return cls(int(ours[1]), ours[3] or None, frozenset(item_keys))
 
     def __str__(self) -> str:
         return f"rest~{self.limit}~{''.join(sorted(self.returned))}~{self.cursor or ''}"
@@ -91,15 +88,10 @@ def cursor_after(answer: Json, cursor: str | None) -> str | None:
 
 async def summaries(
     call: Call, listing: Listing[T], views: list[object], arguments: object = None, room: int = ROOM
-) -> Fitted[Item[T]]:
+) -> ShownItems[Item[T]]:
     """Of the leading views, for as long as their text fits. The rest are not looked at."""
-    items, pause = Fitted[Item[T]](room), Pause(call)
-    for view in views:
-        await pause()
-        item = listing.summary(call.network, view)
-        if not items.admit(item, listing.shown(item, arguments)):
-            break
-    return items
+    items = (listing.summary(call.network, view) for view in views)
+    return ShownItems(await Pause(call).collect(listing.fit(items, arguments, room)))
 
 
 async def read_page(
@@ -129,7 +121,7 @@ async def fetch_page(
     room: int = ROOM,
 ) -> tuple[Page[T], Json]:
     """The page and the service's whole answer. Give less `room` to fit a long heading too."""
-    place = Place.parse(arguments.limit, arguments.cursor)
+    place = PageCursor.parse(arguments.limit, arguments.cursor)
     try:
         answer = await fetch(place.limit, place.cursor)
     except CallError as error:
@@ -152,12 +144,12 @@ async def fetch_page(
         page.cursor = await _cursor_of_short_page(fetch, key, place, returned, answer)
     if page.cursor is None:
         earlier = place.returned.intersection(map(item_key, views))
-        page.cursor = str(Place(place.limit, place.cursor, earlier.union(returned)))
+        page.cursor = str(PageCursor(place.limit, place.cursor, earlier.union(returned)))
     return page, answer
 
 
 async def _cursor_of_short_page(
-    fetch: Fetch, key: str, place: Place, returned: list[str], whole: Json
+    fetch: Fetch, key: str, place: PageCursor, returned: list[str], whole: Json
 ) -> str | None:
     """The service's own cursor for just after `returned`, if asking for fewer yields one."""
     try:
@@ -179,9 +171,14 @@ async def whole_page(
     return Page(count=len(items), items=items, left_out=len(views) - len(items))
 
 
+_TURN_SECONDS = 0.005
+# With no delay it would run again before the reactor had looked at its sockets.
+_REST_SECONDS = 0.001
+
+
 @define
 class Pause:
-    """Await it between pieces of work. It waits only once they have had the reactor for a while."""
+    """A turn for others, to await between pieces of work. It waits only after a long stretch."""
 
     _call: Call
     _since: float = field(init=False)
@@ -194,3 +191,11 @@ class Pause:
         if clock.seconds() - self._since > _TURN_SECONDS:
             await self._call.deadline.bound(deferLater(clock, _REST_SECONDS))
             self._since = clock.seconds()
+
+    async def collect(self, work: Iterable[T]) -> list[T]:
+        """All that a lazy iterable yields, with a pause after each."""
+        done = []
+        for each in work:
+            done.append(each)
+            await self()
+        return done

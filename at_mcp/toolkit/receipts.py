@@ -13,7 +13,11 @@ T = TypeVar("T")
 
 @frozen(kw_only=True)
 class Receipt:
-    """`action` is the tool's name. A tool's own receipt extends this with what it touched."""
+    """
+    A write's result.
+
+    `action` is the tool's name. A tool's own receipt extends this with what it touched.
+    """
 
     ok: bool = True
     action: str
@@ -22,7 +26,11 @@ class Receipt:
 
 @frozen(kw_only=True)
 class RecordReceipt(Receipt):
-    """`uri` and `cid` are of the record written, or of the one that was already there."""
+    """
+    The receipt for making a record.
+
+    `uri` and `cid` are of the record written, or of the one that was already there.
+    """
 
     uri: str | None = None
     cid: str | None = None
@@ -38,7 +46,11 @@ class DeletionReceipt(Receipt):
 
 @frozen(kw_only=True)
 class EditReceipt(RecordReceipt):
-    """`previous` and `now` hold what `changed`, in the form of the tool's own arguments."""
+    """
+    The receipt for changing some fields of a record.
+
+    `previous` and `now` hold what `changed`, in the form of the tool's own arguments.
+    """
 
     changed: list[str]
     previous: Json

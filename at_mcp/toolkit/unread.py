@@ -1,4 +1,22 @@
-"""Reading only what is unread in a feed: since a time, or since this grant last read it."""
+"""
+Reading only what is unread in a feed: since a time, or since this grant last read it.
+
+Each grant has a read position in each feed. All was read up to its time, `at`. An item is unread
+if it is no older than the position's `floor` and its item key is not among those `returned`.
+
+    none       -> caught up  the first read that moves it, if that returns all that is unread
+    none       -> gap        the same, if it leaves some. Either starts from `UnreadReader.begins`
+    caught up  -> caught up  a read returns all that is unread, and `at` rises to the newest item
+    caught up  -> gap        a read stops early. Its item keys are kept, and `at` stays
+    gap        -> gap        so does the next, whether it follows the cursor or starts again
+    gap        -> caught up  a read reaches the position, and `at` rises to the top of its run
+
+A run is a read from the top of the feed and those that follow its cursors. `floor` trails `at`,
+since an item may arrive after the time under which it is listed.
+
+A read moves the position only if `moves_position`, and only after its answer has gone out. So a
+lost answer repeats items and skips none.
+"""
 
 import re
 from collections.abc import Callable
@@ -16,10 +34,10 @@ from at_mcp.social.labels import unmoderated_text
 from at_mcp.social.pages import Listing, Page
 from at_mcp.social.text import Text, identifier, join, lines, say
 from at_mcp.store.positions import Reader, ReadPosition, ReadPositions, ReadProgress
-from at_mcp.toolkit.argument_types import MAX_PAGE, PageArguments, about
+from at_mcp.toolkit.argument_types import MAX_PAGE, PageArguments, arg
 from at_mcp.toolkit.paging import (
     Fetch,
-    Place,
+    PageCursor,
     cursor_after,
     fetch_page,
     item_key,
@@ -36,7 +54,11 @@ _RUN = re.compile(r"new~([0-9]{1,12}\.[0-9]{1,9})~(.*)", re.DOTALL)
 
 @define(kw_only=True, slots=False)
 class UnreadPage(Page[T]):
-    """`new_total` counts from this page on; unless it is exact, there may be more."""
+    """
+    A page of a feed that has a read position.
+
+    `new_total` counts from this page on; unless it is exact, there may be more.
+    """
 
     since: str | None = None
     new_total: int | None = None
@@ -82,10 +104,10 @@ def listed_at(view: object) -> float | None:
 @frozen(kw_only=True)
 class UnreadArguments(PageArguments):
     since: Annotated[
-        str | None, about("last_read for only what you have not read, or an ISO 8601 time.")
+        str | None, arg("last_read for only what you have not read, or an ISO 8601 time.")
     ] = None
     mark_read: Annotated[
-        bool | None, about("Move your read position. Default: only with last_read.")
+        bool | None, arg("Move your read position. Default: only with last_read.")
     ] = None
 
     def __attrs_post_init__(self) -> None:
@@ -107,10 +129,12 @@ class UnreadArguments(PageArguments):
 
 @frozen
 class _TimedItem:
+    """A view with its item key, the time it is listed under, and the page that it came on."""
+
     view: object
     key: str
     time: float
-    page: Place
+    page: PageCursor
 
 
 @define
@@ -139,7 +163,7 @@ class UnreadReader(Generic[T]):
         reader = Reader(call.did, call.caller.grant.id, self.name)
         saved = await call.deadline.bound(positions.get(reader))
         if arguments.since:
-            page, progress = await self._new_page(saved)
+            page, progress = await self._unread_page(saved)
         else:
             page = await self._plain_page()
             progress = self._plain_progress(page, saved)
@@ -159,7 +183,7 @@ class UnreadReader(Generic[T]):
         return UnreadPage(**vars(page))
 
     def _plain_progress(self, page: UnreadPage[T], saved: ReadPosition | None) -> ReadProgress:
-        place = Place.parse(self.arguments.limit, _split(self.arguments.cursor)[1])
+        place = PageCursor.parse(self.arguments.limit, _split(self.arguments.cursor)[1])
         entries = self._entries(self.first_answer, place)
         returned = [each for each in entries if each.key not in place.returned][: page.count]
         times = [each.time for each in returned]
@@ -171,10 +195,10 @@ class UnreadReader(Generic[T]):
             -inf if begins_here or not page.cursor else nextafter(min(times, default=inf), inf),
         )
 
-    async def _new_page(self, saved: ReadPosition | None) -> tuple[UnreadPage[T], ReadProgress]:
+    async def _unread_page(self, saved: ReadPosition | None) -> tuple[UnreadPage[T], ReadProgress]:
         arguments = self.arguments
         top, cursor = _split(arguments.cursor)
-        place = Place.parse(MAX_PAGE, cursor)
+        place = PageCursor.parse(MAX_PAGE, cursor)
         self.first_answer = await self.fetch(place.limit, place.cursor)
         if arguments.since_last_read:
             read = saved or self._first_position()
@@ -183,10 +207,10 @@ class UnreadReader(Generic[T]):
             read = ReadPosition(time, nextafter(time, inf))
 
         entries, beyond = await self._scan(place, read)
-        new = _new(entries, place, read)
-        views = [each.view for each in new[: arguments.limit]]
+        unread = _unread(entries, place, read)
+        views = [each.view for each in unread[: arguments.limit]]
         items = await summaries(self.call, self.listing, views, arguments)
-        returned, waiting = new[: len(items)], new[len(items) :]
+        returned, waiting = unread[: len(items)], unread[len(items) :]
 
         if cursor is None:
             top = max((each.time for each in entries), default=None)
@@ -196,17 +220,17 @@ class UnreadReader(Generic[T]):
             count=len(items),
             items=items,
             cursor=f"{prefix}{rest}" if rest else None,
-            left_out=len(new[: arguments.limit]) - len(items),
+            left_out=len(unread[: arguments.limit]) - len(items),
             since=_shown(read),
-            new_total=len(new),
+            new_total=len(unread),
             new_total_exact=beyond is None,
         )
         keys = {each.key: each.time for each in returned}
         return page, ReadProgress(keys, top, inf if rest else read.floor)
 
     async def _scan(
-        self, start: Place, read: ReadPosition
-    ) -> tuple[list[_TimedItem], Place | None]:
+        self, start: PageCursor, read: ReadPosition
+    ) -> tuple[list[_TimedItem], PageCursor | None]:
         """Entries down to the position, or else enough for a page and the place after them."""
         place, answer, visited = start, self.first_answer, {start.cursor}
         entries: list[_TimedItem] = []
@@ -215,9 +239,9 @@ class UnreadReader(Generic[T]):
             cursor = cursor_after(answer, place.cursor)
             if cursor is None or cursor in visited or (entries and entries[-1].time < read.floor):
                 return entries, None
-            place = Place(MAX_PAGE, cursor)
+            place = PageCursor(MAX_PAGE, cursor)
             if (
-                len(_new(entries, start, read)) > self.arguments.limit
+                len(_unread(entries, start, read)) > self.arguments.limit
                 or len(visited) == MAX_PAGES_SCANNED
                 or self.call.deadline.remaining < _SPARE_SECONDS
             ):
@@ -225,7 +249,7 @@ class UnreadReader(Generic[T]):
             visited.add(cursor)
             answer = await self.fetch(place.limit, cursor)
 
-    def _entries(self, answer: Json, place: Place) -> list[_TimedItem]:
+    def _entries(self, answer: Json, place: PageCursor) -> list[_TimedItem]:
         views = views_in(answer, self.key)
         times = [listed_at(view) for view in views]
         # An item without a time of its own takes that of the one above it.
@@ -240,7 +264,7 @@ class UnreadReader(Generic[T]):
         if self.begins is not None:
             return ReadPosition.starting(self.begins(self.first_answer))
         limit = self.arguments.limit
-        entries = self._entries(self.first_answer, Place(limit, None))[:limit]
+        entries = self._entries(self.first_answer, PageCursor(limit, None))[:limit]
         return ReadPosition.starting(max(min((each.time for each in entries), default=0), 0))
 
 
@@ -250,7 +274,7 @@ def _split(cursor: str | None) -> tuple[float | None, str | None]:
     return (float(run[1]), run[2]) if run else (None, cursor)
 
 
-def _new(entries: list[_TimedItem], start: Place, read: ReadPosition) -> list[_TimedItem]:
+def _unread(entries: list[_TimedItem], start: PageCursor, read: ReadPosition) -> list[_TimedItem]:
     distinct: dict[str, _TimedItem] = {}
     for each in entries:
         if each.time >= read.floor and not (
@@ -261,11 +285,11 @@ def _new(entries: list[_TimedItem], start: Place, read: ReadPosition) -> list[_T
 
 
 def _place_of(
-    waiting: _TimedItem, entries: list[_TimedItem], returned: list[_TimedItem], start: Place
-) -> Place:
+    waiting: _TimedItem, entries: list[_TimedItem], returned: list[_TimedItem], start: PageCursor
+) -> PageCursor:
     keys = start.returned.union(each.key for each in returned)
     on_page = keys.intersection(each.key for each in entries if each.page is waiting.page)
-    return Place(waiting.page.limit, waiting.page.cursor, on_page)
+    return PageCursor(waiting.page.limit, waiting.page.cursor, on_page)
 
 
 def _shown(position: ReadPosition | None) -> str | None:

@@ -83,7 +83,11 @@ class Membership:
 
 @frozen
 class MembershipStatus:
-    """`enabled` says whether the network admits by membership at all."""
+    """
+    The account's membership of its network.
+
+    `enabled` says whether the network admits by membership at all.
+    """
 
     enabled: bool | None
     membership: Membership | None
@@ -105,14 +109,18 @@ async def get_membership(call: Call, arguments: NoArguments) -> MembershipStatus
 
 
 @frozen
-class Use:
+class InviteUse:
     used_by: str | None
     used_at: str | None
 
 
 @frozen(kw_only=True)
 class InviteCode:
-    """`available` counts every use that the code allows, those already made too."""
+    """
+    A code that admits new accounts.
+
+    `available` counts every use that the code allows, those already made too.
+    """
 
     code: str | None
     available: int | None
@@ -120,12 +128,16 @@ class InviteCode:
     for_account: str | None
     created_by: str | None
     created_at: str | None
-    uses: list[Use]
+    uses: list[InviteUse]
 
 
 @frozen
 class InviteCodes:
-    """`collection` says whether the account earns codes: enabled, disabled, external..."""
+    """
+    The account's invite codes.
+
+    `collection` says whether the account earns codes: enabled, disabled, external...
+    """
 
     count: int
     items: list[InviteCode]
@@ -149,7 +161,10 @@ def _code(view: Json) -> InviteCode:
         for_account=string(view, "forAccount"),
         created_by=string(view, "createdBy"),
         created_at=string(view, "createdAt"),
-        uses=[Use(string(use, "usedBy"), string(use, "usedAt")) for use in children(view, "uses")],
+        uses=[
+            InviteUse(string(use, "usedBy"), string(use, "usedAt"))
+            for use in children(view, "uses")
+        ],
     )
 
 

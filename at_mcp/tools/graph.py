@@ -13,7 +13,7 @@ from at_mcp.social.fields import string
 from at_mcp.social.pages import Page
 from at_mcp.social.profiles import ACCOUNTS, Profile, account_name, field_text
 from at_mcp.social.text import Text, identifier, join, lines, say
-from at_mcp.toolkit.argument_types import ACCOUNT, ANY_RECORD, BATCH, Actor, PageArguments, about
+from at_mcp.toolkit.argument_types import ACCOUNT, ANY_RECORD, BATCH, Actor, PageArguments, arg
 from at_mcp.toolkit.declaration import Family, Tool
 from at_mcp.toolkit.paging import views_in
 from at_mcp.toolkit.receipts import DeletionReceipt, Receipt, RecordReceipt
@@ -28,7 +28,11 @@ _NOT_SHOWN = "The network shows no such account just now, so check that it is th
 
 @define(kw_only=True)
 class Relationship:
-    """`actor` is the other account as it was asked for. The rest are the AT URIs of records."""
+    """
+    The follows and blocks between one account and another.
+
+    `actor` is the other account as it was asked for. The rest are the AT URIs of records.
+    """
 
     actor: str
     did: str | None
@@ -177,7 +181,7 @@ class ActorArguments:
 class UndoArguments:
     uri: Annotated[
         str,
-        about(
+        arg(
             "Their handle or DID, or your record's AT URI.",
             refers=(ACCOUNT, ANY_RECORD),
             code=Code.wrong_record_kind,
@@ -257,7 +261,7 @@ def _muted_by_list(seen: ViewerState) -> bool:
     return bool(seen.viewer.get("mutedByList"))
 
 
-def _marks(call: WriteCall, kind: str) -> Relations:
+def _relations(call: WriteCall, kind: str) -> Relations:
     namespaces = dict.fromkeys([call.network.graph_namespace, call.network.namespace])
     return Relations(call, tuple(f"{each}.graph.{kind}" for each in namespaces), _LEADS[kind])
 
@@ -269,10 +273,10 @@ async def _someone_else(call: Call, actor: str) -> str:
 
 
 async def _relate(call: WriteCall, kind: str, actor: str) -> RelationReceipt:
-    marks, did = _marks(call, kind), await _someone_else(call, actor)
+    relations, did = _relations(call, kind), await _someone_else(call, actor)
     seen = await viewer_state_if_known(call, did)
-    existing = await marks.existing(did, seen)
-    record = existing or await marks.make(did)
+    existing = await relations.existing(did, seen)
+    record = existing or await relations.make(did)
     note = None if seen else _NOT_SHOWN
     if kind == "follow" and seen and seen.blocked:
         note = "The follow has no effect while one of you blocks the other."
@@ -287,19 +291,20 @@ async def _relate(call: WriteCall, kind: str, actor: str) -> RelationReceipt:
 
 
 async def _take_back(call: WriteCall, kind: str, target: str) -> RelationUndone:
-    marks = _marks(call, kind)
+    relations = _relations(call, kind)
     if not target.startswith("at://"):
         target = await call.resolve(target)
-    elif not marks.is_mark(target):
+    elif not relations.is_relation(target):
         problem = f"must name an account or your {kind} record"
         if kind == "block" and ".graph.list" in AtUri.parse(target).collection:
             problem += "; a block through a list is lifted with unblock_list"
         raise invalid("uri", problem, Code.wrong_record_kind)
 
-    undone, note = await marks.undo(target), None
+    undone, note = await relations.undo(target), None
+    seen = undone.viewer_state
     if undone.subject is None and not undone.deleted:
         note = f"That {kind} record is not there. To be sure that no other is, pass their handle."
-    elif kind == "block" and undone.standing and undone.standing.viewer.get("blockingByList"):
+    elif kind == "block" and seen and seen.viewer.get("blockingByList"):
         note = "A list still blocks them; see unblock_list."
     return RelationUndone(
         action=f"un{kind}",

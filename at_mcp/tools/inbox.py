@@ -16,13 +16,14 @@ from at_mcp.inbound.inbox import Inbox
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json, format_time
+from at_mcp.social.content_text import heading_text
 from at_mcp.social.fields import child, children, kind_of, string
 from at_mcp.social.notifications import Notification, notification_text
-from at_mcp.social.pages import ROOM
-from at_mcp.social.posts import Post, brief_post_text, heading_text, post_of
+from at_mcp.social.pages import ROOM, Room
+from at_mcp.social.posts import Post, brief_post_text, post_of
 from at_mcp.social.text import Text, clipped, identifier, indented, join, lines, say
 from at_mcp.store.outbox import POSTS, REACTIONS, Queue, StoredEvent
-from at_mcp.toolkit.argument_types import DEFAULT_PAGE, MAX_BATCH, MAX_PAGE, about
+from at_mcp.toolkit.argument_types import DEFAULT_PAGE, MAX_BATCH, MAX_PAGE, arg
 from at_mcp.toolkit.declaration import Family, Tool
 from at_mcp.util.deferreds import gather
 from at_mcp.util.escaping import excerpt
@@ -32,19 +33,15 @@ _REACTIONS = ("like", "repost")
 _type_info = cache(inspect.type_info)
 _CONTEXT_SECONDS = 3
 _ELSEWHERE = "This account's events go to a webhook, so it has no inbox."
-_KINDS = ", ".join(Queue.all.value)
-_SPELLINGS = {
-    **{kind + ending: (kind,) for kind in Queue.all.value for ending in ("", "s")},
-    "replies": ("reply",),
-    "posts": POSTS,
-    "reactions": REACTIONS,
-    "all": Queue.all.value,
-}
 
 
 @define(kw_only=True, slots=False)
 class InboxEvent(Notification):
-    """`earlier` is oldest first. For a reply, it is empty if the posts could not be read."""
+    """
+    An event as the inbox shows it: a notification, with its id and the posts before it.
+
+    `earlier` is oldest first. For a reply, it is empty if the posts could not be read.
+    """
 
     id: str
     thread_root_uri: str | None = None
@@ -58,20 +55,20 @@ def inbox_event_of(id: str, body: bytes) -> InboxEvent:
     if "time_us" in fields:
         fields["reason"] = fields["kind"].removeprefix("inbound_")
         fields["indexed_at"] = format_time(fields["time_us"] / 1e6)
-    return msgspec.convert(_completed(fields | {"id": id}, _type_info(InboxEvent)), InboxEvent)
+    return msgspec.convert(_with_nulls(fields | {"id": id}, _type_info(InboxEvent)), InboxEvent)
 
 
-def _completed(stored: object, declared: inspect.Type) -> object:
+def _with_nulls(stored: object, declared: inspect.Type) -> object:
     """A view may have fields that a stored event has not. One with no default reads as null."""
     match declared, stored:
         case inspect.UnionType(types=types), list() | dict():
             for each in types:
-                stored = _completed(stored, each)
+                stored = _with_nulls(stored, each)
         case inspect.ListType(item_type=item), list(items):
-            return [_completed(each, item) for each in items]
+            return [_with_nulls(each, item) for each in items]
         case inspect.DataclassType(fields=fields), dict(known):
             return {
-                each.name: _completed(known.get(each.name), each.type)
+                each.name: _with_nulls(known.get(each.name), each.type)
                 for each in fields
                 if each.required or each.name in known
             }
@@ -109,6 +106,16 @@ def _earlier_text(event: InboxEvent) -> Text | None:
     )
 
 
+_KINDS = ", ".join(Queue.all.value)
+_SPELLINGS = {
+    **{kind + ending: (kind,) for kind in Queue.all.value for ending in ("", "s")},
+    "replies": ("reply",),
+    "posts": POSTS,
+    "reactions": REACTIONS,
+    "all": Queue.all.value,
+}
+
+
 def _kinds(given: list[str]) -> list[str]:
     """In any case, singular or plural, and several to a string."""
     words = re.findall(r"[^\s,|]+", " ".join(given).lower())
@@ -119,23 +126,27 @@ def _kinds(given: list[str]) -> list[str]:
 
 @frozen(kw_only=True)
 class GetInboxArguments:
-    limit: Annotated[int, about(minimum=1, maximum=MAX_PAGE)] = DEFAULT_PAGE
+    limit: Annotated[int, arg(minimum=1, maximum=MAX_PAGE)] = DEFAULT_PAGE
     wait_seconds: Annotated[
-        int, about("If it is empty, wait for an event; cut to about 15.", minimum=0, maximum=3600)
+        int, arg("If it is empty, wait for an event; cut to about 15.", minimum=0, maximum=3600)
     ] = 0
-    kinds: Annotated[list[str], about(f"Only these: {_KINDS}.")] = field(
+    kinds: Annotated[list[str], arg(f"Only these: {_KINDS}.")] = field(
         factory=list, converter=_kinds
     )
 
 
 @frozen(kw_only=True)
 class AckInboxArguments:
-    ids: Annotated[list[str], about(maximum=1000)]
+    ids: Annotated[list[str], arg(maximum=1000)]
 
 
 @frozen
 class Events:
-    """`pending` counts saved events of every kind, and `matching` those of the kinds asked for."""
+    """
+    What one read of the inbox returns.
+
+    `pending` counts saved events of every kind, and `matching` those of the kinds asked for.
+    """
 
     items: list[InboxEvent]
     pending: int
@@ -146,6 +157,8 @@ class Events:
 
 @frozen
 class Remaining:
+    """What an acknowledgement leaves in the inbox."""
+
     pending: int
     note: str | None = None
 
@@ -174,15 +187,15 @@ async def get_inbox(call: Call, arguments: GetInboxArguments) -> Events:
     if (inbox := _inbox_of(call)) is None:
         return Events([], 0, _ELSEWHERE)
     found, note = await inbox.read(call, arguments.limit, arguments.kinds, arguments.wait_seconds)
-    read = [(parcel, _event_of(inbox, parcel)) for parcel in found.events]
+    read = [(stored, _event_of(inbox, stored)) for stored in found.events]
     # One that cannot be shown is named, so that it can be looked up and acknowledged.
     events = _fitting(
         [
-            event or InboxEvent(id=parcel.id, reason=parcel.kind, uri=parcel.uri)
-            for parcel, event in read
+            event or InboxEvent(id=stored.id, reason=stored.kind, uri=stored.uri)
+            for stored, event in read
         ]
     )
-    if unshown := [f"{parcel.id} ({parcel.uri})" for parcel, event in read if event is None]:
+    if unshown := [f"{stored.id} ({stored.uri})" for stored, event in read if event is None]:
         note = (
             f"{note or ''} The server failed to show the content of {', '.join(unshown)}.".strip()
         )
@@ -190,7 +203,7 @@ async def get_inbox(call: Call, arguments: GetInboxArguments) -> Events:
     with inbox.surviving():
         await call.deadline.within(_CONTEXT_SECONDS, _add_context(call, events))
     # Posts came first until here, so that it is reactions that are left out for want of room.
-    places = {parcel.id: parcel.place for parcel in found.events}
+    places = {stored.id: stored.place for stored in found.events}
     events = sorted(_fitting(events), key=lambda event: places[event.id])
     return Events(events, found.pending, note, found.matching, found.behind)
 
@@ -208,21 +221,16 @@ def _inbox_of(call: Call) -> Inbox | None:
     return inbox
 
 
-def _event_of(inbox: Inbox, parcel: StoredEvent) -> InboxEvent | None:
+def _event_of(inbox: Inbox, stored: StoredEvent) -> InboxEvent | None:
     with inbox.surviving():
-        event = inbox_event_of(parcel.id, parcel.body)
+        event = inbox_event_of(stored.id, stored.body)
         inbox_event_text(event)
         return event
     return None
 
 
 def _fitting(events: list[InboxEvent]) -> list[InboxEvent]:
-    room = ROOM
-    for count, event in enumerate(events):
-        room -= len(inbox_event_text(event))
-        if room < 0:
-            return events[:count]
-    return events
+    return [event for event, _ in Room().fill(events, inbox_event_text)]
 
 
 async def _add_context(call: Call, events: list[InboxEvent]) -> None:

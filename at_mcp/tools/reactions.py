@@ -13,7 +13,7 @@ from at_mcp.protocol.syntax import AtUri
 from at_mcp.social.fields import child
 from at_mcp.social.pages import Page
 from at_mcp.social.profiles import ACCOUNTS, Profile, profile_of
-from at_mcp.toolkit.argument_types import LIKEABLE, LikeableUri, PageArguments, PostUri, about
+from at_mcp.toolkit.argument_types import LIKEABLE, LikeableUri, PageArguments, PostUri, arg
 from at_mcp.toolkit.declaration import Family, Tool
 from at_mcp.toolkit.receipts import DeletionReceipt, RecordReceipt
 from at_mcp.tools.shared.editing import readable
@@ -68,8 +68,10 @@ def _trimmed(text: str | None) -> str | None:
 
 @frozen(kw_only=True)
 class Reaction:
+    """Arguments that name what to like or repost."""
+
     uri: str
-    cid: Annotated[str | None, about("Looked up if left out.")] = field(
+    cid: Annotated[str | None, arg("Looked up if left out.")] = field(
         default=None, converter=_trimmed
     )
 
@@ -92,7 +94,7 @@ class RepostArguments(Reaction):
 class UnlikeArguments:
     uri: Annotated[
         str,
-        about(
+        arg(
             "What you liked, or the like record.",
             refers=("feed.like", *LIKEABLE),
             code=Code.wrong_record_kind,
@@ -104,7 +106,7 @@ class UnlikeArguments:
 class UnrepostArguments:
     uri: Annotated[
         str,
-        about(
+        arg(
             "The post, or the repost record.",
             refers=("feed.repost", "feed.post"),
             code=Code.wrong_record_kind,
@@ -147,18 +149,18 @@ async def unrepost(call: WriteCall, arguments: UnrepostArguments) -> ReactionUnd
     return await _take_back(call, "repost", arguments.uri)
 
 
-def _marks(call: WriteCall, kind: str) -> Relations:
+def _relations(call: WriteCall, kind: str) -> Relations:
     return Relations(call, (call.network.nsid(f"feed.{kind}"),), kind)
 
 
 async def _react(call: WriteCall, kind: str, reaction: Reaction) -> ReactionReceipt:
-    marks, note = _marks(call, kind), None
+    relations, note = _relations(call, kind), None
     seen = await viewer_state(call, reaction.uri)
-    record = existing = await marks.existing(reaction.uri, seen)
+    record = existing = await relations.existing(reaction.uri, seen)
     if record is None:
         if (cid := await _checked_cid(call, reaction, seen)) is None:
             cid, note = reaction.cid, "The cid could not be checked; its record may be deleted."
-        record = await marks.make({"uri": reaction.uri, "cid": cid})
+        record = await relations.make({"uri": reaction.uri, "cid": cid})
     subject = record.value["subject"]
     return ReactionReceipt(
         action=kind,
@@ -195,7 +197,7 @@ async def _checked_cid(call: Call, reaction: Reaction, seen: ViewerState | None)
 
 
 async def _take_back(call: WriteCall, kind: str, target: str) -> ReactionUndone:
-    undone = await _marks(call, kind).undo(target)
+    undone = await _relations(call, kind).undo(target)
     gone = f"That {kind} record is not there. To be sure that no other is, pass the post's URI."
     return ReactionUndone(
         action=f"un{kind}",

@@ -25,16 +25,16 @@ from at_mcp.social.pages import Page
 from at_mcp.social.posts import POSTS, Post
 from at_mcp.social.profiles import ACCOUNTS, Profile
 from at_mcp.social.richtext import TAG_BYTES, TAG_GRAPHEMES
-from at_mcp.toolkit.argument_types import ACCOUNT, ANY_RECORD, PageArguments, about
+from at_mcp.toolkit.argument_types import ACCOUNT, ANY_RECORD, PageArguments, arg
 from at_mcp.toolkit.declaration import Family, Tool
 from at_mcp.toolkit.paging import PostPageArguments, read_page
 from at_mcp.tools.shared.moderation import fetch_moderated, read_moderated
 from at_mcp.util.escaping import excerpt
 
 # The same as `Actor`, `PostUri` and `RecordUri`, less descriptions that would repeat nine times.
-_Account = Annotated[str, about(refers=(ACCOUNT,))]
-_Record = Annotated[str, about(refers=(ANY_RECORD,))]
-_Post = Annotated[str, about(refers=("feed.post",))]
+_Account = Annotated[str, arg(refers=(ACCOUNT,))]
+_Record = Annotated[str, arg(refers=(ANY_RECORD,))]
+_Post = Annotated[str, arg(refers=("feed.post",))]
 
 
 def _time(text: str) -> str:
@@ -114,24 +114,24 @@ _FILTERS = {
 @frozen(kw_only=True)
 class PostSearch(PostPageArguments):
     query: str | None = None
-    sort: Annotated[Literal["latest", "top"], about(code=Code.invalid_search_sort)] = "latest"
+    sort: Annotated[Literal["latest", "top"], arg(code=Code.invalid_search_sort)] = "latest"
     author: _Account | None = None
     mentions: _Account | None = None
-    since: Annotated[str | None, about("ISO date or time.")] = None
+    since: Annotated[str | None, arg("ISO date or time.")] = None
     until: str | None = None
-    all_time: Annotated[bool, about("false searches only recent posts.")] = True
-    lang: Annotated[str | None, about("Such as en.")] = None
-    query_language: Annotated[str | None, about("Hint: ja, zh, ko, th or ar.")] = None
+    all_time: Annotated[bool, arg("false searches only recent posts.")] = True
+    lang: Annotated[str | None, arg("Such as en.")] = None
+    query_language: Annotated[str | None, arg("Hint: ja, zh, ko, th or ar.")] = None
     replies: Literal["exclude", "only"] | None = None
-    reply_to: Annotated[_Post | None, about("A post's URI.")] = None
+    reply_to: Annotated[_Post | None, arg("A post's URI.")] = None
     thread_root: _Post | None = None
     domains: list[str] | None = None
     urls: list[str] | None = None
     hashtags: list[str] | None = None
-    embeds: Annotated[list[_Record] | None, about("URIs of quoted records.")] = None
+    embeds: Annotated[list[_Record] | None, arg("URIs of quoted records.")] = None
     has_media: bool | None = None
     has_video: bool | None = None
-    following: Annotated[bool | None, about("Only accounts you follow.")] = None
+    following: Annotated[bool | None, arg("Only accounts you follow.")] = None
     exclude_authors: list[_Account] | None = None
     exclude_mentions: list[_Account] | None = None
     exclude_langs: list[str] | None = None

@@ -32,7 +32,7 @@ from at_mcp.social.preferences import (
     saved_feeds,
 )
 from at_mcp.social.text import Text, clipped, identifier, indented, join, lines, say
-from at_mcp.toolkit.argument_types import NoArguments, ReplyRule, about
+from at_mcp.toolkit.argument_types import NoArguments, ReplyRule, arg
 from at_mcp.toolkit.declaration import Family, Tool
 from at_mcp.toolkit.receipts import ChangeReceipt
 from at_mcp.tools.shared.editing import NO_SWAP, UNDO_WITH_PREVIOUS, setting_text, setting_value
@@ -167,7 +167,7 @@ class SetPreferenceArguments:
     sort: Literal["top", "oldest", "newest"] | None = None
     reply_rule: ReplyRule | None = None
     quotes: Quotes | None = None
-    tags: Annotated[list[str] | None, about("All your interests, such as art or tech.")] = None
+    tags: Annotated[list[str] | None, arg("All your interests, such as art or tech.")] = None
     allow: Literal["followers", "mutuals", "none"] | None = None
 
     @property

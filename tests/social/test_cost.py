@@ -25,8 +25,7 @@ from at_mcp.social.text import say
 from at_mcp.tools.discovery.suggestions import TRENDS
 from at_mcp.tools.notifications.reads import GROUPS, with_related_views
 from at_mcp.tools.reading.thread_tree import Thread, node_of, node_text
-from at_mcp.tools.saved.bookmarks import BOOKMARKS
-from at_mcp.tools.saved.drafts import DRAFTS
+from at_mcp.tools.saved import BOOKMARKS, DRAFTS
 from at_mcp.util import codec
 from support.outsized import DID, EXAMPLES, LIKE, LINK, facet, outsized
 from support.posts import post_view
@@ -70,7 +69,7 @@ def read(kind, view):
         )
     item = LISTINGS[kind].summary(NETWORK, view)
     if isinstance(item, Post | Profile):
-        JUDGE.mark(item, "list")
+        JUDGE.annotate(item, "list")
     details = [SimpleNamespace(detail=detail) for detail in ("full", "brief")]
     return item, [LISTINGS[kind].shown(item, each) for each in details]
 

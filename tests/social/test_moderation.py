@@ -92,7 +92,7 @@ def worded_posts():
 
 
 def gravest(judge, item, place):
-    judge.mark(item, place)
+    judge.annotate(item, place)
     return item.moderation.causes[0].effect if item.moderation else None
 
 

@@ -12,7 +12,7 @@ from jsonschema import Draft202012Validator
 
 from at_mcp.protocol.network import load_network
 from at_mcp.social.content import content_of
-from at_mcp.social.pages import Page
+from at_mcp.social.pages import Page, ShownItems
 from at_mcp.social.posts import FEED_POSTS, Post, post_of, post_text
 from at_mcp.toolkit.schemas import output_schemas
 from support.posts import ANY_CID, post_view
@@ -31,8 +31,8 @@ def facet(start, end, kind, **fields):
 def test_a_timeline_s_text_is_a_small_share_of_the_service_s_answer(detail, share):
     raw = (Path(__file__).parents[1] / "data" / "timeline.json").read_bytes()
     answer, arguments = json.loads(raw), SimpleNamespace(detail=detail)
-    items = FEED_POSTS.fit(
-        (FEED_POSTS.summary(NETWORK, each) for each in answer["feed"]), arguments
+    items = ShownItems(
+        FEED_POSTS.fit((FEED_POSTS.summary(NETWORK, each) for each in answer["feed"]), arguments)
     )
 
     text = FEED_POSTS.text(Page(count=50, items=items, cursor=answer.get("cursor")), arguments)

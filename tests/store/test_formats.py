@@ -19,7 +19,7 @@ from at_mcp.social.richtext import RichText
 from at_mcp.store.database import STATE_FILE
 from at_mcp.tools.inbox import InboxEvent, inbox_event_of
 from at_mcp.tools.posting.inputs import CardInput, ImageInput, PostInput, PreparedPost, fingerprint
-from at_mcp.tools.posting.posts import PostArguments, ThreadArguments
+from at_mcp.tools.posting.posts import PostArguments, PostThreadArguments
 from released import samples
 from released.installation import Installation
 from released.remote import PASSWORD, POST, STRANGER, did_of
@@ -96,7 +96,7 @@ def of_post(declared=PostArguments, **arguments):
     return of_parts(post := declared(text="a", **arguments), post)
 
 
-def of_thread(declared=ThreadArguments, part=None, **arguments):
+def of_thread(declared=PostThreadArguments, part=None, **arguments):
     parts = [part or PostInput(text="a")]
     return of_parts(declared(posts=parts, **arguments), *parts)
 
@@ -105,7 +105,7 @@ def of_thread(declared=ThreadArguments, part=None, **arguments):
     ("declared", "of"),
     [
         (PostArguments, of_post),
-        (ThreadArguments, of_thread),
+        (PostThreadArguments, of_thread),
         (PostInput, lambda kind, **more: of_thread(part=kind(text="a", **more))),
         (CardInput, lambda kind, **more: of_post(link=kind(url="https://web.test", **more))),
         (ImageInput, lambda kind, **more: of_post(images=[kind(data="", alt="", **more)])),

@@ -13,7 +13,7 @@ from jsonschema import Draft202012Validator
 from at_mcp.errors import CallError
 from at_mcp.protocol.network import load_network
 from at_mcp.service import CATALOGUE
-from at_mcp.toolkit.argument_types import Actor, about
+from at_mcp.toolkit.argument_types import Actor, arg
 from at_mcp.toolkit.arguments import Arguments
 from at_mcp.toolkit.declaration import Pictures
 from at_mcp.toolkit.schemas import input_schema, output_schemas
@@ -31,10 +31,10 @@ class Cup:
 @frozen(kw_only=True)
 class Order:
     text: str | None = None
-    note: Annotated[str | None, about(clears=True)] = None
-    count: Annotated[int, about(minimum=1, maximum=50)] = 20
+    note: Annotated[str | None, arg(clears=True)] = None
+    count: Annotated[int, arg(minimum=1, maximum=50)] = 20
     milk: bool | None = None
-    names: Annotated[list[str] | None, about(maximum=3)] = None
+    names: Annotated[list[str] | None, arg(maximum=3)] = None
     cup: Cup | None = None
     cups: list[Cup] | None = None
     guest: Actor | None = None

@@ -14,7 +14,7 @@ from at_mcp.social.fields import child, children, flag, required, string
 from at_mcp.social.lists import FEEDS, Feed, checked_feed_of
 from at_mcp.social.pages import ROOM, Page
 from at_mcp.social.preferences import FOLLOWING, SavedFeed, save, saved_feed, unsave
-from at_mcp.toolkit.argument_types import BATCH, FeedUri, PostUri, about
+from at_mcp.toolkit.argument_types import BATCH, FeedUri, PostUri, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.paging import read_page, whole_page
 from at_mcp.toolkit.receipts import ChangeReceipt, Receipt
@@ -62,7 +62,7 @@ async def get_actor_feeds(call: Call, arguments: AccountPageArguments) -> Page[F
 class UnsaveArguments:
     uri: Annotated[
         str,
-        about(
+        arg(
             "A feed's or list's AT URI or link.",
             refers=("feed.generator", "graph.list"),
             words=(FOLLOWING,),
@@ -72,7 +72,7 @@ class UnsaveArguments:
 
 @frozen(kw_only=True)
 class SaveArguments(UnsaveArguments):
-    pinned: Annotated[bool | None, about("Show as a home tab.")] = None
+    pinned: Annotated[bool | None, arg("Show as a home tab.")] = None
 
 
 @frozen(kw_only=True)

@@ -23,7 +23,7 @@ from at_mcp.social.lists import (
 from at_mcp.social.pages import ROOM, Item, Listing, Page
 from at_mcp.social.profiles import ACCOUNTS, Profile, field_text
 from at_mcp.social.text import Text, address, counted, join, lines, say, shortened
-from at_mcp.toolkit.argument_types import DEFAULT_PAGE, Actor, PageArguments, about
+from at_mcp.toolkit.argument_types import DEFAULT_PAGE, Actor, PageArguments, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.paging import fetch_page, querying, views_in, whole_page
 from at_mcp.tools.shared.moderation import read_moderated, whole_moderated
@@ -31,7 +31,7 @@ from at_mcp.tools.shared.moderation import read_moderated, whole_moderated
 _WORDS_LIMIT = 500
 # The `unspecced` methods for feeds, starter packs and trends give this many, and no cursor.
 _MAX_SHORT_PAGE = 25
-_ShortLimit = Annotated[int, about(minimum=1, maximum=_MAX_SHORT_PAGE)]
+_ShortLimit = Annotated[int, arg(minimum=1, maximum=_MAX_SHORT_PAGE)]
 _ASIDE_ROOM = ROOM // 4
 _SUGGESTED_ACCOUNTS = {
     "explore": Method.appview("unspecced.getSuggestedUsersForExplore"),
@@ -48,7 +48,11 @@ _SUGGESTED_PACKS = {
 
 @define(kw_only=True)
 class Trend:
-    """`link` is a path in the app; `web_url` is the same page in full."""
+    """
+    A topic that many are posting about.
+
+    `link` is a path in the app; `web_url` is the same page in full.
+    """
 
     topic: str | None
     display_name: str | None
@@ -104,7 +108,7 @@ TRENDS = Listing(say("trends"), trend_of, trend_text)
 @frozen(kw_only=True)
 class SuggestedFeedsArguments(PageArguments):
     source: Annotated[
-        Literal["default", "unspecced"], about("unspecced is the app's Explore page.")
+        Literal["default", "unspecced"], arg("unspecced is the app's Explore page.")
     ] = "default"
 
     def __attrs_post_init__(self) -> None:
@@ -149,12 +153,12 @@ async def get_suggested_feeds(call: Call, arguments: SuggestedFeedsArguments) ->
 
 @frozen(kw_only=True)
 class SuggestedFollowsArguments(PageArguments):
-    actor: Annotated[Actor | None, about("Suggest accounts like this one.")] = None
+    actor: Annotated[Actor | None, arg("Suggest accounts like this one.")] = None
     context: Annotated[
         Literal["browse", "discover", "explore", "general", "onboarding", "see_more"],
-        about("Which of the app's lists. Only browse has pages."),
+        arg("Which of the app's lists. Only browse has pages."),
     ] = "explore"
-    category: Annotated[str | None, about("An interest, such as art or science.")] = None
+    category: Annotated[str | None, arg("An interest, such as art or science.")] = None
 
     def __attrs_post_init__(self) -> None:
         if self.actor and self.context != "explore":
@@ -201,7 +205,7 @@ async def get_suggested_starter_packs(
 
 @frozen(kw_only=True)
 class TrendsArguments:
-    kind: Annotated[Literal["trends", "topics"], about("topics gives names only.")] = "trends"
+    kind: Annotated[Literal["trends", "topics"], arg("topics gives names only.")] = "trends"
     limit: _ShortLimit = DEFAULT_PAGE
 
 

@@ -24,7 +24,7 @@ from at_mcp.social.lists import (
 )
 from at_mcp.social.pages import ROOM, Page
 from at_mcp.social.text import Text, clipped, join
-from at_mcp.toolkit.argument_types import Actor, ListUri, PageArguments, StarterPackUri, about
+from at_mcp.toolkit.argument_types import Actor, ListUri, PageArguments, StarterPackUri, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.paging import fetch_page, querying, read_page
 from at_mcp.tools.shared.lookups import found
@@ -60,9 +60,9 @@ async def get_list(call: Call, arguments: ListArguments) -> ListPage:
 
 @frozen(kw_only=True)
 class MakerArguments(PageArguments):
-    actor: Annotated[Actor | None, about("Who made them; you, if left out.")] = None
+    actor: Annotated[Actor | None, arg("Who made them; you, if left out.")] = None
     contains: Annotated[
-        Actor | None, about("An account: says of each of your own whether it holds them.")
+        Actor | None, arg("An account: says of each of your own whether it holds them.")
     ] = None
 
     async def check_own(self, call: Call) -> None:
@@ -108,7 +108,7 @@ async def get_starter_pack(call: Call, arguments: StarterPackArguments) -> Start
 
 @frozen(kw_only=True)
 class StarterPacksArguments(MakerArguments):
-    query: Annotated[str | None, about("Searches everyone's instead.")] = None
+    query: Annotated[str | None, arg("Searches everyone's instead.")] = None
 
     def __attrs_post_init__(self) -> None:
         if self.query and (self.actor or self.contains):

@@ -65,12 +65,16 @@ def list_arguments(record: Json) -> Json:
 
 @frozen(kw_only=True)
 class Created(RecordReceipt):
+    """The receipt for a new list or starter pack."""
+
     name: str
     web_url: str | None
 
 
 @frozen(kw_only=True)
 class Deleted(Receipt):
+    """The receipt for deleting a list or starter pack."""
+
     uri: str
     deleted_count: int
     deleted: list[str]

@@ -12,7 +12,7 @@ from at_mcp.errors import invalid
 from at_mcp.protocol.records import Write, new_record
 from at_mcp.protocol.syntax import is_did
 from at_mcp.social.lists import has_purpose, purpose_token
-from at_mcp.toolkit.argument_types import Actor, FeedUri, StarterPackUri, about
+from at_mcp.toolkit.argument_types import Actor, FeedUri, StarterPackUri, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.receipts import DeletionReceipt, EditReceipt
 from at_mcp.tools.lists.records import (
@@ -36,14 +36,14 @@ from at_mcp.tools.shared.lookups import find_accounts
 
 # The pack and its list take the rest of the one commit.
 _MAX_FIRST_MEMBERS = MAX_WRITES_PER_COMMIT - 2
-Feeds = Annotated[list[FeedUri] | None, about(maximum=3)]
+Feeds = Annotated[list[FeedUri] | None, arg(maximum=3)]
 
 
 @frozen(kw_only=True)
-class CreateArguments:
-    name: Annotated[str, about("At most 50 characters.")]
+class CreatePackArguments:
+    name: Annotated[str, arg("At most 50 characters.")]
     description: str | None = None
-    actors: Annotated[list[Actor] | None, about(maximum=_MAX_FIRST_MEMBERS)] = None
+    actors: Annotated[list[Actor] | None, arg(maximum=_MAX_FIRST_MEMBERS)] = None
     feeds: Feeds = None
 
     def __attrs_post_init__(self) -> None:
@@ -51,7 +51,7 @@ class CreateArguments:
 
 
 @frozen(kw_only=True)
-class UpdateArguments:
+class UpdatePackArguments:
     uri: StarterPackUri
     name: str | None = None
     description: Clearable = None
@@ -64,13 +64,13 @@ class UpdateArguments:
 
 
 @frozen(kw_only=True)
-class DeleteArguments:
+class DeletePackArguments:
     uri: StarterPackUri
 
 
 @frozen(kw_only=True)
 class OptOutArguments:
-    list: Annotated[str, about("The starter pack, or its list.", refers=(PACK, LIST))]
+    list: Annotated[str, arg("The starter pack, or its list.", refers=(PACK, LIST))]
     opted_out: bool
 
 
@@ -86,7 +86,7 @@ class OptOutReceipt(DeletionReceipt):
 
 
 @Tool.write(prepares=True, repeats=True)
-async def create_starter_pack(call: WriteCall, arguments: CreateArguments) -> PackCreated:
+async def create_starter_pack(call: WriteCall, arguments: CreatePackArguments) -> PackCreated:
     """Make a public starter pack: accounts and feeds that a newcomer can follow at once."""
     network, repository = call.network, Repository(call)
     members = await _dids(call, arguments.actors or [])
@@ -105,7 +105,7 @@ async def create_starter_pack(call: WriteCall, arguments: CreateArguments) -> Pa
 
 
 @Tool.write(prepares=True)
-async def update_starter_pack(call: WriteCall, arguments: UpdateArguments) -> EditReceipt:
+async def update_starter_pack(call: WriteCall, arguments: UpdatePackArguments) -> EditReceipt:
     """
     Change one of your starter packs. What you leave out is kept, and feeds replaces them all.
     For its accounts, use add_to_list and remove_from_list.
@@ -119,7 +119,7 @@ async def update_starter_pack(call: WriteCall, arguments: UpdateArguments) -> Ed
 
 
 @Tool.manage(text=deletion_text)
-async def delete_starter_pack(call: WriteCall, arguments: DeleteArguments) -> Deleted:
+async def delete_starter_pack(call: WriteCall, arguments: DeletePackArguments) -> Deleted:
     """Delete one of your starter packs, with its list of accounts. It cannot be undone."""
     uri, repository = arguments.uri, Repository(call)
     require_own(call, "uri", uri)

@@ -10,7 +10,7 @@ from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import invalid
 from at_mcp.protocol.records import Write, new_record, revised
 from at_mcp.social.lists import purpose_token
-from at_mcp.toolkit.argument_types import Actor, ListUri, about
+from at_mcp.toolkit.argument_types import Actor, ListUri, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.receipts import DeletionReceipt, EditReceipt, RecordReceipt
 from at_mcp.tools.lists.records import (
@@ -33,8 +33,8 @@ from at_mcp.tools.shared.pictures import Picture
 
 
 @frozen(kw_only=True)
-class CreateArguments:
-    name: Annotated[str, about(f"At most {LIST_NAME_BYTES} bytes.")]
+class CreateListArguments:
+    name: Annotated[str, arg(f"At most {LIST_NAME_BYTES} bytes.")]
     purpose: Literal["curate", "moderation"]
     description: str | None = None
     avatar: Picture | None = None
@@ -44,7 +44,7 @@ class CreateArguments:
 
 
 @frozen(kw_only=True)
-class UpdateArguments:
+class UpdateListArguments:
     uri: ListUri
     name: str | None = None
     description: Clearable = None
@@ -57,13 +57,13 @@ class UpdateArguments:
 
 
 @frozen(kw_only=True)
-class DeleteArguments:
+class DeleteListArguments:
     uri: ListUri
 
 
 @frozen(kw_only=True)
 class MemberArguments:
-    list: Annotated[str, about("AT URI or link.", refers=(LIST, PACK))]
+    list: Annotated[str, arg("AT URI or link.", refers=(LIST, PACK))]
     actor: Actor
 
 
@@ -85,7 +85,7 @@ class MemberRemoved(DeletionReceipt):
 
 
 @Tool.write(prepares=True, repeats=True)
-async def create_list(call: WriteCall, arguments: CreateArguments) -> ListCreated:
+async def create_list(call: WriteCall, arguments: CreateListArguments) -> ListCreated:
     """Make a public list of accounts: curate to read as a feed, moderation to mute or block."""
     avatar = await uploaded(call, avatar=arguments.avatar)
     wording = await Wording.of(call, arguments.name, arguments.description)
@@ -97,7 +97,7 @@ async def create_list(call: WriteCall, arguments: CreateArguments) -> ListCreate
 
 
 @Tool.write(prepares=True)
-async def update_list(call: WriteCall, arguments: UpdateArguments) -> EditReceipt:
+async def update_list(call: WriteCall, arguments: UpdateListArguments) -> EditReceipt:
     """Change one of your lists. What you leave out is kept; an empty description removes it."""
     require_own(call, "uri", arguments.uri)
     avatar = await uploaded(call, avatar=arguments.avatar)
@@ -108,7 +108,7 @@ async def update_list(call: WriteCall, arguments: UpdateArguments) -> EditReceip
 
 
 @Tool.manage(text=deletion_text)
-async def delete_list(call: WriteCall, arguments: DeleteArguments) -> Deleted:
+async def delete_list(call: WriteCall, arguments: DeleteListArguments) -> Deleted:
     """Delete one of your lists, with its memberships. It cannot be undone."""
     uri = arguments.uri
     require_own(call, "uri", uri)

@@ -24,7 +24,7 @@ from at_mcp.social.labelers import (
 )
 from at_mcp.social.preferences import PreferenceList
 from at_mcp.social.text import Text, identifier, join, lines, say
-from at_mcp.toolkit.argument_types import ACCOUNT, MAX_BATCH, Actor, about
+from at_mcp.toolkit.argument_types import ACCOUNT, MAX_BATCH, Actor, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.receipts import ChangeReceipt
 from at_mcp.tools.shared.editing import NO_SWAP
@@ -35,14 +35,14 @@ from at_mcp.util.deferreds import gather
 @frozen(kw_only=True)
 class LabelersArguments:
     actors: Annotated[
-        list[Annotated[str, about(refers=(ACCOUNT,))]] | None,
-        about("Handles or DIDs; your own labelers if left out.", maximum=MAX_BATCH, batch=True),
+        list[Annotated[str, arg(refers=(ACCOUNT,))]] | None,
+        arg("Handles or DIDs; your own labelers if left out.", maximum=MAX_BATCH, batch=True),
     ] = None
 
 
 @frozen(kw_only=True)
 class Labelers:
-    """`missing` run no labeler; `remaining` did not fit."""
+    """The labelers that were asked for. `missing` run no labeler; `remaining` did not fit."""
 
     count: int
     items: list[Labeler]
@@ -68,7 +68,7 @@ async def get_labelers(call: Call, arguments: LabelersArguments) -> Labelers:
     asked = await gather(map(call.resolve, arguments.actors or labelers(saved)))
     dids = list(dict.fromkeys(asked))
     found = await read_labelers(call, saved, dids)
-    known, count = [labeler.did for labeler in found], len(LABELERS.fit(found))
+    known, count = [labeler.did for labeler in found], len([*LABELERS.fit(found)])
     return Labelers(
         count=count,
         items=found[:count],
@@ -122,14 +122,14 @@ async def unsubscribe_labeler(call: WriteCall, arguments: LabelerArguments) -> L
 
 @frozen(kw_only=True)
 class VisibilityArguments:
-    label: Annotated[str, about(f"{', '.join(GLOBAL_LABELS)}, or one from get_labelers.")]
+    label: Annotated[str, arg(f"{', '.join(GLOBAL_LABELS)}, or one from get_labelers.")]
     visibility: Visibility
-    labeler: Annotated[Actor | None, about("The labeler that defines it, if several do.")] = None
+    labeler: Annotated[Actor | None, arg("The labeler that defines it, if several do.")] = None
 
 
 @frozen(kw_only=True)
 class VisibilityReceipt(ChangeReceipt[Visibility]):
-    """`labeler` is None for a global label."""
+    """The receipt for a label's setting. `labeler` is None for a global label."""
 
     label: str
     labeler: str | None

@@ -15,7 +15,7 @@ from at_mcp.social.content import reply_uri
 from at_mcp.social.lists import LISTS, AccountList, has_purpose
 from at_mcp.social.muted_words import TARGETS, MutedWord, mute, muted_words, sanitized, unmute
 from at_mcp.social.pages import Page
-from at_mcp.toolkit.argument_types import ListUri, PageArguments, PostUri, about
+from at_mcp.toolkit.argument_types import ListUri, PageArguments, PostUri, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.paging import read_page
 from at_mcp.toolkit.receipts import ChangeReceipt, DeletionReceipt, Receipt, RecordReceipt
@@ -55,7 +55,7 @@ async def get_moderation_lists(
 
 
 @frozen(kw_only=True)
-class ListArguments:
+class ModerationListArguments:
     uri: ListUri
 
 
@@ -63,7 +63,7 @@ class ListArguments:
 class UnblockArguments:
     uri: Annotated[
         str,
-        about(
+        arg(
             "The list, or your block record.",
             refers=("graph.list", _LIST_BLOCK),
             code=Code.wrong_record_kind,
@@ -88,7 +88,7 @@ class ListUnblocked(DeletionReceipt):
 
 
 @Tool.manage()
-async def mute_list(call: WriteCall, arguments: ListArguments) -> ListMuted:
+async def mute_list(call: WriteCall, arguments: ModerationListArguments) -> ListMuted:
     """Privately mute everyone on a moderation list, including those added later."""
     uri = await _moderation_list(call, arguments.uri)
     was = await send_mute(call, Method.appview("graph.muteActorList"), {"list": uri}, uri, "muted")
@@ -96,7 +96,7 @@ async def mute_list(call: WriteCall, arguments: ListArguments) -> ListMuted:
 
 
 @Tool.manage()
-async def unmute_list(call: WriteCall, arguments: ListArguments) -> ListMuted:
+async def unmute_list(call: WriteCall, arguments: ModerationListArguments) -> ListMuted:
     """Stop muting the accounts on a list."""
     uri = arguments.uri
     was = await send_mute(
@@ -106,7 +106,7 @@ async def unmute_list(call: WriteCall, arguments: ListArguments) -> ListMuted:
 
 
 @Tool.manage()
-async def block_list(call: WriteCall, arguments: ListArguments) -> ListBlocked:
+async def block_list(call: WriteCall, arguments: ModerationListArguments) -> ListBlocked:
     """Block everyone on a moderation list, including those added later. The block is public."""
     uri = await _moderation_list(call, arguments.uri)
     block, already = await Matching(call, _LIST_BLOCK, {"subject": uri}).ensure()
@@ -152,9 +152,9 @@ class WordArguments:
 @frozen(kw_only=True)
 class MuteWordArguments(WordArguments):
     tags_only: bool = False
-    targets: Annotated[list[str] | None, about("Instead of tags_only: tag, content.")] = None
+    targets: Annotated[list[str] | None, arg("Instead of tags_only: tag, content.")] = None
     duration: Literal["24h", "7d", "30d", "forever"] = "forever"
-    expires_at: Annotated[str | None, about("Instead of duration: an ISO 8601 time.")] = None
+    expires_at: Annotated[str | None, arg("Instead of duration: an ISO 8601 time.")] = None
     only_non_followed: bool = False
 
     @property
@@ -226,20 +226,24 @@ async def unmute_word(call: WriteCall, arguments: WordArguments) -> WordUnmuted:
 
 
 @frozen(kw_only=True)
-class ThreadArguments:
+class MuteThreadArguments:
     uri: PostUri
 
 
 @frozen(kw_only=True)
 class ThreadMuted(Receipt):
-    """`uri` is the thread's first post, by which a mute is kept."""
+    """
+    The receipt for muting or unmuting a thread.
+
+    `uri` is the thread's first post, by which a mute is kept.
+    """
 
     uri: str
     note: str | None = None
 
 
 @Tool.manage()
-async def mute_thread(call: WriteCall, arguments: ThreadArguments) -> ThreadMuted:
+async def mute_thread(call: WriteCall, arguments: MuteThreadArguments) -> ThreadMuted:
     """Privately stop notifications from a whole thread, given any post in it."""
     root = await _root(call, await existing(call, arguments.uri, "post"))
     was = await send_mute(
@@ -249,7 +253,7 @@ async def mute_thread(call: WriteCall, arguments: ThreadArguments) -> ThreadMute
 
 
 @Tool.manage()
-async def unmute_thread(call: WriteCall, arguments: ThreadArguments) -> ThreadMuted:
+async def unmute_thread(call: WriteCall, arguments: MuteThreadArguments) -> ThreadMuted:
     """Get notifications from a thread again, given any post in it."""
     post = await readable(call, arguments.uri)
     root = await _root(call, post) if post else arguments.uri

@@ -12,7 +12,7 @@ from at_mcp.protocol.records import check_length
 from at_mcp.protocol.syntax import AtUri, Json
 from at_mcp.social.fields import number, string
 from at_mcp.social.labelers import Labeler
-from at_mcp.toolkit.argument_types import ACCOUNT, ANY_RECORD, Actor, about
+from at_mcp.toolkit.argument_types import ACCOUNT, ANY_RECORD, Actor, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.receipts import Receipt
 from at_mcp.tools.shared.editing import existing
@@ -105,12 +105,12 @@ def reason_type(reason: Reason, accepted: list[str] | None) -> str | None:
 
 @frozen(kw_only=True)
 class ReportArguments:
-    subject: Annotated[str, about("A handle, DID, AT URI or link.", refers=(ACCOUNT, ANY_RECORD))]
+    subject: Annotated[str, arg("A handle, DID, AT URI or link.", refers=(ACCOUNT, ANY_RECORD))]
     reason: Reason
     details: str | None = None
-    labeler: Annotated[
-        Actor | None, about("One you subscribe to, instead of the network's own.")
-    ] = None
+    labeler: Annotated[Actor | None, arg("One you subscribe to, instead of the network's own.")] = (
+        None
+    )
 
     def __attrs_post_init__(self) -> None:
         check_length("details", self.details, graphemes=2000, bytes=20_000)

@@ -28,7 +28,7 @@ from at_mcp.social.pages import Listing
 from at_mcp.social.posts import post_of, post_status
 from at_mcp.social.profiles import Byline, Named, account_name, byline_text, named_pack, named_text
 from at_mcp.social.text import Text, identifier, join, lines, say, shortened
-from at_mcp.toolkit.argument_types import NoArguments, about
+from at_mcp.toolkit.argument_types import NoArguments, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.paging import querying
 from at_mcp.toolkit.unread import UnreadArguments, UnreadPage, UnreadReader, time_in, unread_text
@@ -67,7 +67,11 @@ class Subject:
 
 @define(kw_only=True, slots=False)
 class NotificationGroup(Notification):
-    """A reply, quote or mention is a group of one, with the post's own fields."""
+    """
+    Notifications that the app shows as one.
+
+    A reply, quote or mention is a group of one, with the post's own fields.
+    """
 
     count: int | None = None
     actors: list[Byline] | None = None
@@ -181,10 +185,10 @@ GROUPS = Listing(say("notifications"), group_of, group_text)
 @frozen(kw_only=True)
 class NotificationArguments(UnreadArguments):
     reasons: list[Reason] | None = None
-    grouped: Annotated[bool | None, about("As the app groups them.", needs=_GROUPED.name)] = None
+    grouped: Annotated[bool | None, arg("As the app groups them.", needs=_GROUPED.name)] = None
     feed: Annotated[
         Literal["all", "people-i-follow", "followers", "conversations", "activity"],
-        about("A tab of the grouped view.", needs=_GROUPED.name),
+        arg("A tab of the grouped view.", needs=_GROUPED.name),
     ] = "all"
 
     def __attrs_post_init__(self) -> None:

@@ -14,7 +14,7 @@ from at_mcp.social.fields import child, children
 from at_mcp.social.pages import Page
 from at_mcp.social.profiles import ACCOUNTS, Profile
 from at_mcp.social.text import Text, lines
-from at_mcp.toolkit.argument_types import Actor, NoArguments, PageArguments, about
+from at_mcp.toolkit.argument_types import Actor, NoArguments, PageArguments, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.receipts import ChangeReceipt, Receipt
 from at_mcp.tools.shared.editing import (
@@ -97,8 +97,8 @@ async def get_notification_settings(call: Call, arguments: NoArguments) -> Notif
 class SettingArguments:
     reason: Reason
     include: Literal["all", "follows"] | None = None
-    list: Annotated[bool | None, about("Show among notifications.")] = None
-    push: Annotated[bool | None, about("Push to phones.")] = None
+    list: Annotated[bool | None, arg("Show among notifications.")] = None
+    push: Annotated[bool | None, arg("Push to phones.")] = None
 
     @property
     def values(self) -> Json:
@@ -147,7 +147,7 @@ async def set_notification_setting(call: WriteCall, arguments: SettingArguments)
 
 @frozen(kw_only=True)
 class SeenArguments:
-    seen_at: Annotated[str | None, about("An ISO 8601 time; now if left out.")] = None
+    seen_at: Annotated[str | None, arg("An ISO 8601 time; now if left out.")] = None
 
     def __attrs_post_init__(self) -> None:
         if self.seen_at is not None:
@@ -197,7 +197,11 @@ class SubscribeArguments:
 
 @frozen(kw_only=True)
 class SubscriptionReceipt(ChangeReceipt[SubscriptionChoice | None]):
-    """`previous` is unknown for a subscription that its subject had stopped allowing."""
+    """
+    The receipt for a subscription to an account's posts.
+
+    `previous` is unknown for a subscription that its subject had stopped allowing.
+    """
 
     actor: str
     handle: str

@@ -59,10 +59,14 @@ class PostNotes:
 
 @define
 class Composer:
-    """Each part answers the one before it, and the first answers `reply_to`, if that is given."""
+    """
+    Makes the one commit of a post or a thread, reading and uploading what that needs.
+
+    Each post answers the one before it, and the first answers `reply_to`, if that is given.
+    """
 
     _call: WriteCall
-    _parts: list[PreparedPost]
+    _posts: list[PreparedPost]
     _reply_to: str | None
     _reply_rule: list[str] | None
 
@@ -76,41 +80,41 @@ class Composer:
         """Its notes are each post's `PostNotes`, by URI."""
 
         async def read_then_upload() -> None:
-            quotes = map(self._read_quote, self._parts)
+            quotes = map(self._read_quote, self._posts)
             await gather([self._read_parent(), self._read_saved_settings(), *quotes])
             await self.upload()
 
         await gather([self._find_mentioned(), read_then_upload()])
         commit = self._commit()
-        _check_size(commit, is_thread=len(self._parts) > 1)
+        _check_size(commit, is_thread=len(self._posts) > 1)
         return commit
 
     async def upload(self) -> None:
-        async def upload_for(part: PreparedPost) -> None:
-            uploads = (self._call.upload(picture.blob) for picture in part.pictures)
-            self._blobs[part.prefix] = await gather(uploads)
+        async def upload_for(post: PreparedPost) -> None:
+            uploads = (self._call.upload(picture.blob) for picture in post.pictures)
+            self._blobs[post.prefix] = await gather(uploads)
 
-        await gather(map(upload_for, self._parts))
+        await gather(map(upload_for, self._posts))
 
     async def _find_mentioned(self) -> None:
-        handles = (handle for part in self._parts for handle in part.rich.handles)
+        handles = (handle for post in self._posts for handle in post.rich.handles)
         self._dids = await find_accounts(self._call, handles)
 
     async def _read_parent(self) -> None:
         if self._reply_to is not None:
             self._reply = await reply_references(self._call, self._reply_to)
 
-    async def _read_quote(self, part: PreparedPost) -> None:
-        if (uri := part.given.quote) is not None:
-            self._quoted[part.prefix] = await quote_reference(
-                self._call, uri, f"{part.prefix}quote"
+    async def _read_quote(self, post: PreparedPost) -> None:
+        if (uri := post.given.quote) is not None:
+            self._quoted[post.prefix] = await quote_reference(
+                self._call, uri, f"{post.prefix}quote"
             )
 
     async def _read_saved_settings(self) -> None:
         """Without them a post would go out open to people whom the account has shut out."""
         call = self._call
         if (self._reply_to or self._reply_rule is not None) and all(
-            part.given.quotes for part in self._parts
+            post.given.quotes for post in self._posts
         ):
             return
         try:
@@ -126,49 +130,49 @@ class Composer:
         call, reply = self._call, self._reply
         collection = call.network.nsid("feed.post")
         writes, notes = list[Write](), {}
-        # Apps order a thread by time, so each part is a millisecond after the last.
-        for millisecond, part in enumerate(self._parts, floor(call.now() * 1000)):
+        # Apps order a thread by time, so each post is a millisecond after the last.
+        for millisecond, post in enumerate(self._posts, floor(call.now() * 1000)):
             now = (millisecond + 0.5) / 1000
             record = new_record(
                 collection,
                 now,
-                text=part.rich.text,
-                facets=part.rich.facets(call.network, self._dids),
+                text=post.rich.text,
+                facets=post.rich.facets(call.network, self._dids),
                 reply=reply,
-                embed=embed(call.network, self._media(part), self._quoted.get(part.prefix)),
-                langs=part.given.languages or None,
-                labels=self_labels(list(part.given.labels or ())),
+                embed=embed(call.network, self._media(post), self._quoted.get(post.prefix)),
+                langs=post.given.languages or None,
+                labels=self_labels(list(post.given.labels or ())),
             )
-            post = Write(Repository(call).uri(collection), record)
-            gates, from_saved_settings = self._gates(part, post.uri, now, is_root=reply is None)
-            writes += [post, *gates]
-            unresolved = [handle for handle in part.rich.handles if handle not in self._dids]
-            notes[post.uri] = asdict(
+            write = Write(Repository(call).uri(collection), record)
+            gates, from_saved_settings = self._gates(post, write.uri, now, is_root=reply is None)
+            writes += [write, *gates]
+            unresolved = [handle for handle in post.rich.handles if handle not in self._dids]
+            notes[write.uri] = asdict(
                 PostNotes(unresolved_mentions=unresolved, from_saved_settings=from_saved_settings)
             )
-            if part is not self._parts[-1]:
-                reference = post.record.reference
+            if post is not self._posts[-1]:
+                reference = write.record.reference
                 reply = {"root": reply["root"] if reply else reference, "parent": reference}
         return Commit(writes, notes)
 
-    def _media(self, part: PreparedPost) -> Json | None:
-        network, blobs = self._call.network, self._blobs[part.prefix]
-        if link := part.given.link:
+    def _media(self, post: PreparedPost) -> Json | None:
+        network, blobs = self._call.network, self._blobs[post.prefix]
+        if link := post.given.link:
             words = (link.title or "", link.description or "")
             return card_embed(network, link.address, *words, blobs[0] if blobs else None)
-        if images := part.given.images:
+        if images := post.given.images:
             pictures = [
                 (blob, image.alt, picture.width, picture.height)
-                for blob, image, picture in zip(blobs, images, part.pictures, strict=True)
+                for blob, image, picture in zip(blobs, images, post.pictures, strict=True)
             ]
             return pictures_embed(network, pictures)
         return None
 
     def _gates(
-        self, part: PreparedPost, post: str, now: float, is_root: bool
+        self, post: PreparedPost, uri: str, now: float, is_root: bool
     ) -> tuple[list[Write], list[str]]:
         """The gates, and the arguments for which a saved rule stood in."""
-        network, words, quotes = self._call.network, self._reply_rule, part.given.quotes
+        network, words, quotes = self._call.network, self._reply_rule, post.given.quotes
         allow = self._saved.get("threadgateAllowRules")
         embedding = self._saved.get("postgateEmbeddingRules")
         if words is not None:
@@ -177,8 +181,8 @@ class Composer:
             embedding = embedding_rules(network, quotes)
         if not is_root:
             allow = None
-        threadgate = THREADGATE.writes(network, post, now, None, {THREADGATE.rules: allow})
-        postgate = POSTGATE.writes(network, post, now, None, {POSTGATE.rules: embedding})
+        threadgate = THREADGATE.writes(network, uri, now, None, {THREADGATE.rules: allow})
+        postgate = POSTGATE.writes(network, uri, now, None, {POSTGATE.rules: embedding})
         saved = ["reply_rule"] if threadgate and words is None else []
         saved += ["quotes"] if postgate and quotes is None else []
         return threadgate + postgate, saved
@@ -230,7 +234,9 @@ def quoted_uri(post: Json) -> str | None:
 
 
 @frozen
-class _Seen:
+class _Referenced:
+    """A record that a new post answers or quotes."""
+
     record: Record
     # What the AppView lets this account do with it; None if the AppView did not show it.
     viewer: Json | None
@@ -282,7 +288,7 @@ async def read_record(call: Call, uri: str) -> Record:
     return Record(uri, record.cid, record.value)
 
 
-async def _look(call: Call, uri: str) -> _Seen:
+async def _look(call: Call, uri: str) -> _Referenced:
     """One request, unless the record is too new for the AppView or is not a post."""
     if record_uri(call, uri, "feed.post"):
         try:
@@ -294,8 +300,10 @@ async def _look(call: Call, uri: str) -> _Seen:
         match views:
             case [{"cid": str(cid), "record": dict(value), **view}]:
                 viewer = view.get("viewer")
-                return _Seen(Record(uri, cid, value), viewer if isinstance(viewer, dict) else {})
-    return _Seen(await read_record(call, uri), None)
+                return _Referenced(
+                    Record(uri, cid, value), viewer if isinstance(viewer, dict) else {}
+                )
+    return _Referenced(await read_record(call, uri), None)
 
 
 async def _root(call: Call, parent: Record) -> Json:

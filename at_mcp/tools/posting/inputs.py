@@ -19,7 +19,7 @@ from at_mcp.protocol.records import excess
 from at_mcp.protocol.syntax import Json, is_post_language, tidy_language
 from at_mcp.social.gates import Quotes
 from at_mcp.social.richtext import RichText, is_web_url
-from at_mcp.toolkit.argument_types import about
+from at_mcp.toolkit.argument_types import arg
 from at_mcp.tools.shared.pictures import (
     POST_PICTURE_BYTES,
     SMALL_PICTURE_BYTES,
@@ -34,11 +34,11 @@ MAX_IMAGES = 4
 MAX_LANGUAGES = 3
 # Text that is longer than any post by this much is refused without a search for its links.
 _MOST_SAVED_BY_SHORTENING = 100_000
-_Long = Annotated[str, about(long=True)]
+_Long = Annotated[str, arg(long=True)]
 _QUOTABLE = ("feed.post", "feed.generator", "graph.list", "graph.starterpack", "labeler.service")
 # Each counts below under a fixed name, except the key, which the journal keeps for itself.
 _OF_A_CALL = {"posts", "uri", "reply_to", "reply_rule", "idempotency_key"}
-_OF_A_PART = {"text", "shorten_links", "langs", "labels", "quote", "quotes", "link", "images"}
+_OF_A_POST = {"text", "shorten_links", "langs", "labels", "quote", "quotes", "link", "images"}
 _OF_A_LINK = {"url", "title", "description", "thumb"}
 _OF_A_PICTURE = {"data", "path", "mime_type", "mimeType", "alt"}
 
@@ -64,18 +64,18 @@ class CardInput:
 
 @frozen(kw_only=True)
 class PostInput:
+    """One post as a caller gives it, alone or in a thread."""
+
     text: Annotated[
         str,
-        about(
-            "At most {network.post_graphemes} graphemes.", code=Code.invalid_post_text, long=True
-        ),
+        arg("At most {network.post_graphemes} graphemes.", code=Code.invalid_post_text, long=True),
     ]
     langs: list[str] | None = None
-    quote: Annotated[str | None, about("URI of a post to quote.", refers=_QUOTABLE)] = None
-    images: Annotated[list[ImageInput] | None, about("Up to 4.", code=Code.invalid_image)] = None
-    link: Annotated[CardInput | None, about("A card; the page is not fetched.")] = None
+    quote: Annotated[str | None, arg("URI of a post to quote.", refers=_QUOTABLE)] = None
+    images: Annotated[list[ImageInput] | None, arg("Up to 4.", code=Code.invalid_image)] = None
+    link: Annotated[CardInput | None, arg("A card; the page is not fetched.")] = None
     labels: list[Literal["sexual", "nudity", "porn", "graphic-media"]] | None = None
-    quotes: Annotated[Quotes | None, about("Whether others may quote it.")] = None
+    quotes: Annotated[Quotes | None, arg("Whether others may quote it.")] = None
     shorten_links: bool | None = None
 
     @property
@@ -103,7 +103,7 @@ class PostInput:
 
 @frozen
 class PreparedPost:
-    """A part whose text fits and whose pictures (its images, or its card's) are prepared."""
+    """A post whose text fits and whose pictures (its images, or its card's) are prepared."""
 
     given: PostInput
     prefix: str
@@ -111,30 +111,30 @@ class PreparedPost:
     pictures: list[PreparedPicture]
 
 
-async def prepare_posts(call: Call, parts: dict[str, PostInput]) -> list[PreparedPost]:
-    """`parts` are keyed by their prefixes. Every text is checked before any picture is read."""
-    texts = {prefix: _fitting_text(call.network, part, prefix) for prefix, part in parts.items()}
+async def prepare_posts(call: Call, inputs: dict[str, PostInput]) -> list[PreparedPost]:
+    """`inputs` are keyed by their prefixes. Every text is checked before any picture is read."""
+    texts = {prefix: _fitting_text(call.network, given, prefix) for prefix, given in inputs.items()}
 
-    async def ready(prefix: str, part: PostInput) -> PreparedPost:
+    async def prepare(prefix: str, given: PostInput) -> PreparedPost:
         pictures = [
             load_picture(call, image, f"{prefix}images[{n}]", POST_PICTURE_BYTES)
-            for n, image in enumerate(part.images or ())
+            for n, image in enumerate(given.images or ())
         ]
-        if part.link and (thumb := part.link.thumb):
+        if given.link and (thumb := given.link.thumb):
             pictures = [load_picture(call, thumb, f"{prefix}link.thumb", SMALL_PICTURE_BYTES)]
-        return PreparedPost(part, prefix, texts[prefix], await gather(pictures))
+        return PreparedPost(given, prefix, texts[prefix], await gather(pictures))
 
-    return await gather(ready(prefix, part) for prefix, part in parts.items())
+    return await gather(prepare(prefix, given) for prefix, given in inputs.items())
 
 
-def _fitting_text(network: Network, part: PostInput, prefix: str) -> RichText:
+def _fitting_text(network: Network, given: PostInput, prefix: str) -> RichText:
     limits = (network.post_graphemes, network.post_bytes)
-    searchable = len(part.text) <= network.post_bytes + _MOST_SAVED_BY_SHORTENING
-    rich = RichText.of(part.text) if searchable else RichText(part.text, [])
-    if part.shorten_links:
+    searchable = len(given.text) <= network.post_bytes + _MOST_SAVED_BY_SHORTENING
+    rich = RichText.of(given.text) if searchable else RichText(given.text, [])
+    if given.shorten_links:
         rich = rich.with_short_links()
     if problem := excess(rich.text, *limits):
-        if part.shorten_links:
+        if given.shorten_links:
             problem += ", with its links shortened"
         elif not excess(rich.with_short_links().text, *limits):
             problem += "; with shorten_links: true it would fit"
@@ -143,35 +143,36 @@ def _fitting_text(network: Network, part: PostInput, prefix: str) -> RichText:
 
 
 def fingerprint(
-    arguments: object, parts: list[PreparedPost], reply_to: str | None, reply_rule: list[str] | None
+    arguments: object, posts: list[PreparedPost], reply_to: str | None, reply_rule: list[str] | None
 ) -> str:
     asked = {
-        "posts": [_part(part) for part in parts],
+        "posts": [_asked_of(post) for post in posts],
         "reply_to": reply_to,
         "reply_rule": reply_rule,
-        **_others("arguments", arguments, _OF_A_CALL | _OF_A_PART),
+        **_others("arguments", arguments, _OF_A_CALL | _OF_A_POST),
     }
     return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
 
 
-def _part(ready: PreparedPost) -> Json:
+def _asked_of(post: PreparedPost) -> Json:
     """A picture is its bytes, however they came."""
-    part, link = ready.given, ready.given.link
+    given, link = post.given, post.given.link
     asked = {
-        "text": part.text,
-        "shorten_links": bool(part.shorten_links),
-        "langs": part.languages,
-        "labels": part.labels or [],
-        "quote": part.quote,
-        "quotes": part.quotes,
+        "text": given.text,
+        "shorten_links": bool(given.shorten_links),
+        "langs": given.languages,
+        "labels": given.labels or [],
+        "quote": given.quote,
+        "quotes": given.quotes,
         "link": link and [link.address, link.title, link.description],
-        "alts": [image.alt for image in part.images or ()],
-        "pictures": [picture.digest for picture in ready.pictures],
-        **_others("part", part, _OF_A_CALL | _OF_A_PART),
+        "alts": [image.alt for image in given.images or ()],
+        "pictures": [picture.digest for picture in post.pictures],
+        # The word "part" is in stored fingerprints.
+        **_others("part", given, _OF_A_CALL | _OF_A_POST),
         **_others("link", link, _OF_A_LINK),
         **_others("thumb", link and link.thumb, _OF_A_PICTURE),
     }
-    for n, image in enumerate(part.images or ()):
+    for n, image in enumerate(given.images or ()):
         asked |= _others(f"images[{n}]", image, _OF_A_PICTURE)
     return asked
 

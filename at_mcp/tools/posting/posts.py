@@ -15,7 +15,7 @@ from at_mcp.protocol.records import Record, check_length
 from at_mcp.social.content import reply_uri
 from at_mcp.social.gates import POSTGATE, THREADGATE, check_reply_rule
 from at_mcp.store.journal import Journal
-from at_mcp.toolkit.argument_types import PostUri, ReplyRule, about
+from at_mcp.toolkit.argument_types import PostUri, ReplyRule, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.receipts import DeletionReceipt, Receipt
 from at_mcp.tools.posting.composing import Composer, PostNotes
@@ -25,7 +25,7 @@ from at_mcp.tools.shared.editing import require_own
 MAX_THREAD = 25
 _MAX_KEY_BYTES = 512
 
-IdempotencyKey = Annotated[str, about("Calls with the same key, within a day, post once.")]
+IdempotencyKey = Annotated[str, arg("Calls with the same key, within a day, post once.")]
 
 
 @frozen(kw_only=True)
@@ -48,32 +48,36 @@ class ReplyArguments(PostInput):
 
 
 @frozen(kw_only=True)
-class ThreadArguments:
-    posts: Annotated[list[PostInput], about(minimum=1, maximum=MAX_THREAD)]
-    reply_to: Annotated[PostUri | None, about("A post for the first to answer.")] = None
+class PostThreadArguments:
+    posts: Annotated[list[PostInput], arg(minimum=1, maximum=MAX_THREAD)]
+    reply_to: Annotated[PostUri | None, arg("A post for the first to answer.")] = None
     reply_rule: ReplyRule | None = None
     idempotency_key: IdempotencyKey | None = None
 
     @property
-    def parts(self) -> dict[str, PostInput]:
-        return {f"posts[{n}].": part for n, part in enumerate(self.posts)}
+    def inputs(self) -> dict[str, PostInput]:
+        return {f"posts[{n}].": given for n, given in enumerate(self.posts)}
 
     def __attrs_post_init__(self) -> None:
-        for prefix, part in self.parts.items():
-            part.check(prefix)
+        for prefix, given in self.inputs.items():
+            given.check(prefix)
         check_reply_rule(self.reply_rule)
         if self.reply_to is not None and self.reply_rule is not None:
             raise invalid("reply_rule", "belongs to a thread's first post, so not with reply_to")
 
 
 @frozen(kw_only=True)
-class DeleteArguments:
-    uri: Annotated[PostUri, about(any_key=True, code=Code.wrong_record_kind)]
+class DeletePostArguments:
+    uri: Annotated[PostUri, arg(any_key=True, code=Code.wrong_record_kind)]
 
 
 @frozen(kw_only=True)
 class PostReceipt(Receipt):
-    """`unchanged`: an earlier call made it. `deleted`: it has gone since, and stays gone."""
+    """
+    The receipt for one post.
+
+    `unchanged`: an earlier call made it. `deleted`: it has gone since, and stays gone.
+    """
 
     uri: str
     cid: str
@@ -97,32 +101,32 @@ class ThreadReceipt(Receipt):
 @Tool.write(core=True, publishes=True, prepares=True, repeats=True, offline=True)
 async def post(call: WriteCall, arguments: PostArguments) -> PostReceipt:
     """Publish a post. @handles, https:// links and #tags in its text become live."""
-    parts: dict[str, PostInput] = {"": arguments}
-    [receipt] = await _publish(call, "post", arguments, parts, None, arguments.reply_rule)
+    inputs: dict[str, PostInput] = {"": arguments}
+    [receipt] = await _publish(call, "post", arguments, inputs, None, arguments.reply_rule)
     return receipt
 
 
 @Tool.write(core=True, publishes=True, prepares=True, repeats=True, offline=True)
 async def reply(call: WriteCall, arguments: ReplyArguments) -> PostReceipt:
     """Answer a post, in its thread."""
-    parts: dict[str, PostInput] = {"": arguments}
-    [receipt] = await _publish(call, "reply", arguments, parts, arguments.uri, None)
+    inputs: dict[str, PostInput] = {"": arguments}
+    [receipt] = await _publish(call, "reply", arguments, inputs, arguments.uri, None)
     return receipt
 
 
 @Tool.write(core=True, publishes=True, prepares=True, repeats=True, offline=True)
-async def post_thread(call: WriteCall, arguments: ThreadArguments) -> ThreadReceipt:
+async def post_thread(call: WriteCall, arguments: PostThreadArguments) -> ThreadReceipt:
     """Publish several posts as one thread, all or none."""
     if (count := len(arguments.posts)) > (limit := call.identity.quota.limit):
         raise invalid("posts", f"has {count} entries, and the whole write quota is {limit}")
     receipts = await _publish(
-        call, "post_thread", arguments, arguments.parts, arguments.reply_to, arguments.reply_rule
+        call, "post_thread", arguments, arguments.inputs, arguments.reply_to, arguments.reply_rule
     )
     return ThreadReceipt(action="post_thread", unchanged=receipts[0].unchanged, posts=receipts)
 
 
 @Tool.manage(core=True)
-async def delete_post(call: WriteCall, arguments: DeleteArguments) -> DeletionReceipt:
+async def delete_post(call: WriteCall, arguments: DeletePostArguments) -> DeletionReceipt:
     """Delete one of your posts, for good. Replies to it stay."""
     uri, repository = arguments.uri, Repository(call)
     require_own(call, "uri", uri)
@@ -143,26 +147,26 @@ async def delete_post(call: WriteCall, arguments: DeleteArguments) -> DeletionRe
 async def _publish(
     call: WriteCall,
     action: str,
-    arguments: PostArguments | ReplyArguments | ThreadArguments,
-    given: dict[str, PostInput],
+    arguments: PostArguments | ReplyArguments | PostThreadArguments,
+    inputs: dict[str, PostInput],
     reply_to: str | None,
     reply_rule: list[str] | None,
 ) -> list[PostReceipt]:
     key = arguments.idempotency_key
     check_length("idempotency_key", key, bytes=_MAX_KEY_BYTES)
-    parts = await prepare_posts(call, given)
-    digest = fingerprint(arguments, parts, reply_to, reply_rule)
-    composer = Composer(call, parts, reply_to, reply_rule)
+    prepared = await prepare_posts(call, inputs)
+    digest = fingerprint(arguments, prepared, reply_to, reply_rule)
+    composer = Composer(call, prepared, reply_to, reply_rule)
     published = await publish(call, digest, key, composer.compose, composer.upload)
     posts = [record for record in published.records if record.uri in published.notes]
     return [
-        _receipt(call, action, part.given, record, published)
-        for part, record in zip(parts, posts, strict=True)
+        _receipt(call, action, each.given, record, published)
+        for each, record in zip(prepared, posts, strict=True)
     ]
 
 
 def _receipt(
-    call: Call, action: str, part: PostInput, post: Record, published: Published
+    call: Call, action: str, given: PostInput, post: Record, published: Published
 ) -> PostReceipt:
     network, notes = call.network, msgspec.convert(published.notes[post.uri], PostNotes)
     there = {record.uri for record in published.records} - published.gone
@@ -172,7 +176,7 @@ def _receipt(
         warning = "An earlier call published this, and it has been deleted. It was not sent again."
     elif notes.unresolved_mentions:
         warning = "No account has the handles in unresolved_mentions, so they are plain text."
-    if link := part.link:
+    if link := given.link:
         note = None if link.title else "The card has no title, since the page is not fetched."
         card = {"url": link.address, "from": "link", "note": note}
     return PostReceipt(

@@ -15,7 +15,7 @@ from at_mcp.protocol.syntax import AtUri, Json
 from at_mcp.social import gates
 from at_mcp.social.content import reply_uri
 from at_mcp.social.gates import POSTGATE, THREADGATE, Gate, Quotes
-from at_mcp.toolkit.argument_types import PostUri, ReplyRule, about
+from at_mcp.toolkit.argument_types import PostUri, ReplyRule, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.receipts import Receipt
 from at_mcp.tools.posting.composing import quoted_uri, read_record
@@ -35,17 +35,21 @@ class InteractionArguments:
 
 @frozen(kw_only=True)
 class TheirReply:
-    uri: Annotated[PostUri, about("The reply.")]
+    """Arguments that name a reply in one of the account's threads."""
+
+    uri: Annotated[PostUri, arg("The reply.")]
 
 
 @frozen(kw_only=True)
 class TheirQuote:
-    uri: Annotated[PostUri, about("The post that quotes yours.")]
+    """Arguments that name a quote of one of the account's posts."""
+
+    uri: Annotated[PostUri, arg("The post that quotes yours.")]
 
 
 @frozen
 class Rules:
-    """A reply has no `reply_rule` of its own."""
+    """Who may answer a post, and who may quote it. A reply has no `reply_rule` of its own."""
 
     reply_rule: list[str] | None
     quotes: Quotes
@@ -64,7 +68,11 @@ class InteractionReceipt(Receipt):
 
 @frozen(kw_only=True)
 class SetAsideReceipt(Receipt):
-    """`subject_uri` is the account's own post."""
+    """
+    The receipt for setting a reply or a quote aside, or restoring it.
+
+    `subject_uri` is the account's own post.
+    """
 
     uri: str
     subject_uri: str
@@ -72,7 +80,7 @@ class SetAsideReceipt(Receipt):
 
 
 @frozen
-class _Answer:
+class _Interaction:
     """A reply or a quote: the gate that can set it aside, and how it names our post."""
 
     gate: Gate
@@ -80,8 +88,8 @@ class _Answer:
     described: str
 
 
-_REPLY = _Answer(THREADGATE, partial(reply_uri, which="root"), "a reply in a thread of yours")
-_QUOTE = _Answer(POSTGATE, quoted_uri, "a post that quotes one of yours")
+_REPLY = _Interaction(THREADGATE, partial(reply_uri, which="root"), "a reply in a thread of yours")
+_QUOTE = _Interaction(POSTGATE, quoted_uri, "a post that quotes one of yours")
 
 
 @Tool.write()
@@ -163,7 +171,7 @@ async def reattach_quote(call: WriteCall, arguments: TheirQuote) -> SetAsideRece
 
 
 async def _set_aside(
-    call: WriteCall, answer: _Answer, uri: str, aside: bool, action: str, undo: str
+    call: WriteCall, answer: _Interaction, uri: str, aside: bool, action: str, undo: str
 ) -> SetAsideReceipt:
     gate, repository = answer.gate, Repository(call)
     try:
@@ -198,7 +206,7 @@ async def _set_aside(
     )
 
 
-async def _own_subject(call: Call, answer: _Answer, uri: str) -> str:
+async def _own_subject(call: Call, answer: _Interaction, uri: str) -> str:
     named = record_uri(call, answer.subject((await read_record(call, uri)).value), "feed.post")
     if named and is_own(call, post := await call.canonical(named), "feed.post"):
         return post

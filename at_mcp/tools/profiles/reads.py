@@ -12,7 +12,7 @@ from at_mcp.social.labels import unmoderated_text
 from at_mcp.social.pages import ROOM
 from at_mcp.social.profiles import ACCOUNTS, Profile, profile_as
 from at_mcp.social.text import Text, lines
-from at_mcp.toolkit.argument_types import BATCH, Actor, about
+from at_mcp.toolkit.argument_types import BATCH, Actor, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.paging import item_key, views_in
 from at_mcp.tools.shared.lookups import Batch, batch_text
@@ -21,11 +21,13 @@ from at_mcp.tools.shared.moderation import ModeratedRead, whole_moderated
 
 @frozen(kw_only=True)
 class ProfileArguments:
-    actor: Annotated[Actor | None, about("Handle, DID or link; you, if left out.")] = None
+    actor: Annotated[Actor | None, arg("Handle, DID or link; you, if left out.")] = None
 
 
 @define(kw_only=True)
 class ProfileAlone(Profile):
+    """A profile read by itself, with no page to say that moderation notes are missing."""
+
     moderation_unread: str | UnsetType = UNSET
 
 
@@ -37,10 +39,10 @@ def _profile_text(profile: ProfileAlone, arguments: ProfileArguments) -> Text:
 async def get_profile(call: Call, arguments: ProfileArguments) -> ProfileAlone:
     """An account's profile, its counts, and whether you follow, mute or block each other."""
     view = await call.query(Method.appview("actor.getProfile"), actor=arguments.actor or call.did)
-    judging = ModeratedRead(call)
-    await judging.learn(view)
-    profile = profile_as(call.network, view, ProfileAlone, moderation_unread=judging.unread)
-    return judging.mark(profile, "alone")
+    moderation = ModeratedRead(call)
+    await moderation.learn(view)
+    profile = profile_as(call.network, view, ProfileAlone, moderation_unread=moderation.failure)
+    return moderation.annotate(profile, "alone")
 
 
 @frozen(kw_only=True)

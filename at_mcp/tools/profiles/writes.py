@@ -12,7 +12,7 @@ from at_mcp.errors import invalid
 from at_mcp.protocol.records import Record, Write, check_length, new_record, revised
 from at_mcp.protocol.syntax import Json
 from at_mcp.social.fields import entries
-from at_mcp.toolkit.argument_types import NoArguments, PostUri, about
+from at_mcp.toolkit.argument_types import NoArguments, PostUri, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.receipts import EditReceipt, RecordReceipt, edit_receipt
 from at_mcp.tools.profiles.records import (
@@ -45,17 +45,17 @@ class LinkInput:
 
 
 @frozen(kw_only=True)
-class ProfileArguments:
+class UpdateProfileArguments:
     display_name: Clearable = None
     description: Clearable = None
     avatar: Picture | None = None
     banner: Picture | None = None
     pronouns: Clearable = None
     website: Clearable = None
-    links: Annotated[
-        list[LinkInput] | None, about("Replaces them all.", maximum=10, needs=_LINK)
-    ] = None
-    labels: Annotated[list[str] | None, about("Replaces all self-labels, such as bot.")] = None
+    links: Annotated[list[LinkInput] | None, arg("Replaces them all.", maximum=10, needs=_LINK)] = (
+        None
+    )
+    labels: Annotated[list[str] | None, arg("Replaces all self-labels, such as bot.")] = None
 
     def __attrs_post_init__(self) -> None:
         if all(value is None for value in astuple(self, recurse=False)):
@@ -101,13 +101,13 @@ class PinArguments:
 
 @frozen(kw_only=True)
 class PinReceipt(RecordReceipt):
-    """`uri` and `cid` are the post's."""
+    """The receipt for pinning or unpinning a post. `uri` and `cid` are the post's."""
 
     replaced_uri: str | None
 
 
 @Tool.write(core=True, prepares=True)
-async def update_profile(call: WriteCall, arguments: ProfileArguments) -> EditReceipt:
+async def update_profile(call: WriteCall, arguments: UpdateProfileArguments) -> EditReceipt:
     """Change your profile. What you leave out is kept; an empty text or list removes it."""
     if arguments.links and not call.network.serves(_LINK):
         raise not_served(call.network, _LINK, "Leave links out.")
@@ -193,7 +193,7 @@ async def _edit_profile(call: WriteCall, blank: Json, change: Callable[[Json], J
 
 
 async def _update_together(
-    call: WriteCall, arguments: ProfileArguments, fields: Json
+    call: WriteCall, arguments: UpdateProfileArguments, fields: Json
 ) -> EditReceipt:
     """An update that spans several records is one commit, so none of it can be left behind."""
     repository, link_collection = Repository(call), call.network.nsid(_LINK)
@@ -250,9 +250,9 @@ async def _shown_links(call: Call, profile: Json) -> list[Record]:
 @frozen(kw_only=True)
 class StatusArguments:
     kind: Literal["live", "clear"]
-    url: Annotated[str | None, about("The stream; required for live.")] = None
+    url: Annotated[str | None, arg("The stream; required for live.")] = None
     duration_minutes: Annotated[
-        int | None, about(f"{_DEFAULT_STATUS_MINUTES} if left out.", minimum=5, maximum=240)
+        int | None, arg(f"{_DEFAULT_STATUS_MINUTES} if left out.", minimum=5, maximum=240)
     ] = None
     title: str | None = None
     description: str | None = None

@@ -42,7 +42,7 @@ class FeedArguments(PostPageArguments):
 
 
 @frozen(kw_only=True)
-class LikesArguments(PostPageArguments):
+class ActorLikesArguments(PostPageArguments):
     actor: Actor
 
 
@@ -58,12 +58,12 @@ async def _newest_first(
     call: Call, arguments: UnreadArguments, method: Method, **subject: str
 ) -> UnreadPage[Post]:
     name, fetch = " ".join([method.name, *subject.values()]), querying(call, method, **subject)
-    judging = ModeratedRead(call, owner=subject.get("actor"))
-    listing = judging.marking(FEED_POSTS)
+    moderation = ModeratedRead(call, owner=subject.get("actor"))
+    listing = moderation.annotating(FEED_POSTS)
     page = await UnreadReader(
-        call, listing, arguments, name, judging.learning(fetch), "feed"
+        call, listing, arguments, name, moderation.learning(fetch), "feed"
     ).page()
-    page.moderation_unread = judging.unread
+    page.moderation_unread = moderation.failure
     return page
 
 
@@ -100,7 +100,7 @@ async def get_feed(call: Call, arguments: FeedArguments) -> Page[Post]:
 
 
 @Tool.read(text=FEED_POSTS.text)
-async def get_actor_likes(call: Call, arguments: LikesArguments) -> Page[Post]:
+async def get_actor_likes(call: Call, arguments: ActorLikesArguments) -> Page[Post]:
     """Posts that an account liked. The service shows only your own likes."""
     try:
         return await read_moderated(
@@ -134,6 +134,8 @@ class PostsArguments:
 
 @define(kw_only=True, slots=False)
 class PostBatch(Batch[Post]):
+    """Posts read by their URIs, and the URIs of those that did not fit."""
+
     left_out_uris: list[str]
 
 

@@ -8,8 +8,9 @@ from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code, Unreadable
 from at_mcp.protocol.methods import Method
 from at_mcp.social.content import Image
+from at_mcp.social.content_text import heading_text
 from at_mcp.social.fields import children
-from at_mcp.social.posts import Post, heading_text, post_of
+from at_mcp.social.posts import Post, post_of
 from at_mcp.social.text import Text, identifier, lines, say, shortened
 from at_mcp.toolkit.argument_types import PostUri
 from at_mcp.toolkit.declaration import Pictures, Tool

@@ -12,7 +12,7 @@ from at_mcp.protocol.methods import Method
 from at_mcp.protocol.syntax import AtUri, Json
 from at_mcp.social.pages import ROOM
 from at_mcp.social.text import Text, fenced_start, identifier, lines, say
-from at_mcp.toolkit.argument_types import RecordUri, about
+from at_mcp.toolkit.argument_types import RecordUri, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.tools.shared.lookups import found, nothing_at
 from at_mcp.util.escaping import json_line
@@ -37,7 +37,7 @@ _INDEXED = {
 
 @frozen(kw_only=True)
 class RecordArguments:
-    uri: Annotated[RecordUri, about(any_key=True)]
+    uri: Annotated[RecordUri, arg(any_key=True)]
 
 
 @frozen

@@ -11,6 +11,7 @@ from msgspec import UNSET, UnsetType
 from at_mcp.errors import Unreadable
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json
+from at_mcp.social.content_text import absence_text
 from at_mcp.social.fields import (
     abridged_text,
     bounded,
@@ -22,12 +23,12 @@ from at_mcp.social.fields import (
     strings,
 )
 from at_mcp.social.labels import Moderation, unmoderated_text
-from at_mcp.social.pages import ROOM
-from at_mcp.social.posts import Post, absence_text, brief_post_text, post_text
+from at_mcp.social.pages import ROOM, Room
+from at_mcp.social.posts import Post, brief_post_text, post_text
 from at_mcp.social.text import Text, clipped, identifier, join, lines, say
 
 DEFAULT_BREADTH = 20
-# Beside each post: its number, its marks and a line on the replies left out.
+# Beside each post: its number, a word on its place and a line on the replies left out.
 _MARGIN = 100
 _CUT_MARGIN = 60
 # For the post asked for, on pages after the first.
@@ -129,7 +130,11 @@ def reply_order(view: Json) -> str:
 
 @define
 class Extent:
-    """`replies` bounds the direct replies, if anything does, and `breadth` those under a reply."""
+    """
+    How much of a thread to read.
+
+    `replies` bounds the direct replies, if anything does, and `breadth` those under a reply.
+    """
 
     parent_height: int
     depth: int
@@ -141,8 +146,9 @@ class Extent:
 @define(kw_only=True, slots=False)
 class Thread(Node):
     """
-    `left_out` marks a reply that the app tucks away. From `context` on, only the top post has them.
+    A post with the parents and replies around it.
 
+    `left_out`: the app tucks this reply away. Only the top post has the fields from `context` on.
     `replies_cut` counts those of `replies_omitted` that were asked for and did not fit.
     """
 
@@ -178,7 +184,7 @@ class ThreadBuilder:
     # Adds to each post what the answer does not say, before its text is measured.
     annotate: Callable[[Node], object] = lambda node: None
     _hidden: set[str] = field(factory=set, init=False)
-    _room: int = field(default=ROOM, init=False)
+    _room: Room = field(factory=Room, init=False)
     _nodes: dict[str | None, Thread] = field(factory=dict, init=False)
 
     async def build(self, cursor: str | None) -> Thread:
@@ -187,10 +193,10 @@ class ThreadBuilder:
         top.context, top.cursor = self.extent, None
         self._nodes[top.uri] = top
         if cursor is None:
-            self._room -= len(node_text(top))
+            self._room.take(len(node_text(top)))
             await self._add_parents(top, view)
         else:
-            self._room -= RECAP_LIMIT
+            self._room.take(RECAP_LIMIT)
         replies = sorted(children(view, "replies"), key=reply_order)
         waiting = replies[bisect_right(replies, cursor or "", key=reply_order) :]
         await self.pause()
@@ -233,9 +239,8 @@ class ThreadBuilder:
         size = len(node_text(node)) + _MARGIN
         if node.reply_count:
             size += _CUT_MARGIN + len(node.uri or "")
-        if size > self._room:
+        if not self._room.take(size):
             return False
-        self._room -= size
         self._nodes[node.uri] = node
         return True
 

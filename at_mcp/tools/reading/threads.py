@@ -1,9 +1,8 @@
 """The two ways to read a thread: around a post, and up from it a page at a time."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from heapq import nsmallest
 from itertools import takewhile
 from typing import Annotated
@@ -18,9 +17,9 @@ from at_mcp.protocol.syntax import Json
 from at_mcp.social.content import reply_uri
 from at_mcp.social.fields import child, children, number, said, string
 from at_mcp.social.labels import unmoderated_text
-from at_mcp.social.pages import ROOM
+from at_mcp.social.pages import Room
 from at_mcp.social.text import Text, identifier, join, say
-from at_mcp.toolkit.argument_types import PostUri, about
+from at_mcp.toolkit.argument_types import PostUri, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.paging import Pause
 from at_mcp.tools.reading.thread_tree import (
@@ -52,14 +51,18 @@ _CURSOR = re.compile(r"0|[0-9]{4}\S*~\S+")
 
 @define(kw_only=True, slots=False)
 class ChainPost(Node):
-    """`unresolved`: reading stopped before this post."""
+    """A post in a chain. `unresolved`: reading stopped before this post."""
 
     unresolved: bool = False
 
 
 @define(kw_only=True)
 class Chain:
-    """`chain_omitted` counts the ancestors that were read and not returned; more may be above."""
+    """
+    The posts from a thread's root down to one post, and that post's replies.
+
+    `chain_omitted` counts the ancestors that were read and not returned; more may be above.
+    """
 
     root_uri: str | None
     chain: list[ChainPost]
@@ -87,21 +90,24 @@ class ChainStep:
         return reply_uri(child(post, "record"), "parent") if readable else None
 
 
-Summarise = Callable[[ChainStep], Awaitable[ChainPost]]
-
-
 async def chain_of(
     upward: list[ChainStep],
-    unread: str | None,
+    next_uri: str | None,
     root_uri: str | None,
     replies: list[Json],
-    summarise: Summarise,
+    summarise: Callable[[ChainStep], ChainPost],
+    pause: Pause,
 ) -> Chain:
-    """`upward` begins with the lowest post. `unread` is the one above its last, if any."""
-    kept, room = await _fitting(upward[:MAX_CHAIN], ROOM, summarise)
+    """`upward` begins with the lowest post. `next_uri` is the one above its last, if any."""
+    room = Room()
+
+    async def fitting(steps: list[ChainStep]) -> list[ChainPost]:
+        posts = room.fill(map(summarise, steps), _chain_post_text, _MARGIN)
+        return [post for post, _ in await pause.collect(posts)]
+
+    kept = await fitting(upward[:MAX_CHAIN])
     first = nsmallest(MAX_REPLIES, replies, key=reply_order)
-    steps = [ChainStep(node_uri(view), view) for view in first]
-    shown, _ = await _fitting(steps, room, summarise)
+    shown = await fitting([ChainStep(node_uri(view), view) for view in first])
     highest = kept[-1]
     at_root = highest.present and upward[len(kept) - 1].reply_to is None
     return Chain(
@@ -109,23 +115,10 @@ async def chain_of(
         chain=kept[::-1],
         chain_omitted=len(upward) - len(kept),
         chain_truncated=not at_root,
-        chain_before=upward[len(kept)].uri if len(kept) < len(upward) else unread,
+        chain_before=upward[len(kept)].uri if len(kept) < len(upward) else next_uri,
         replies=shown,
         replies_omitted=len(replies) - len(shown),
     )
-
-
-async def _fitting(
-    steps: list[ChainStep], room: int, summarise: Summarise
-) -> tuple[list[ChainPost], int]:
-    kept = []
-    for step in steps:
-        link = await summarise(step)
-        if (size := len(_link_text(link)) + _MARGIN) > room:
-            break
-        kept.append(link)
-        room -= size
-    return kept, room
 
 
 def chain_text(chain: Chain) -> Text:
@@ -145,8 +138,11 @@ def chain_text(chain: Chain) -> Text:
         "\n\n",
         [
             heading,
-            *(say("{}. {}", n, _link_text(link)) for n, link in enumerate(chain.chain, 1)),
-            *(say("Reply {}: {}", n, _link_text(link)) for n, link in enumerate(chain.replies, 1)),
+            *(say("{}. {}", n, _chain_post_text(post)) for n, post in enumerate(chain.chain, 1)),
+            *(
+                say("Reply {}: {}", n, _chain_post_text(post))
+                for n, post in enumerate(chain.replies, 1)
+            ),
             say("Replies left out: {}. get_thread pages through all.", chain.replies_omitted)
             if chain.replies_omitted
             else None,
@@ -155,19 +151,19 @@ def chain_text(chain: Chain) -> Text:
     )
 
 
-def _link_text(link: ChainPost) -> Text:
-    if link.unresolved:
-        return say("(not read; pass it as before to try again) {}", identifier(link.uri or ""))
-    return node_text(link)
+def _chain_post_text(post: ChainPost) -> Text:
+    if post.unresolved:
+        return say("(not read; pass it as before to try again) {}", identifier(post.uri or ""))
+    return node_text(post)
 
 
 @frozen(kw_only=True)
 class ThreadArguments:
     uri: PostUri
-    include_hidden: Annotated[bool | None, about("Also the replies the app tucks away.")] = None
+    include_hidden: Annotated[bool | None, arg("Also the replies the app tucks away.")] = None
     depth: Annotated[
         int | None,
-        about(
+        arg(
             f"Levels of replies; {DEFAULT_DEPTH} if left out. Also reads all parents.",
             minimum=0,
             maximum=20,
@@ -175,9 +171,9 @@ class ThreadArguments:
     ] = None
     breadth: Annotated[
         int | None,
-        about(f"Replies under each reply; {DEFAULT_BREADTH} if left out.", minimum=0, maximum=100),
+        arg(f"Replies under each reply; {DEFAULT_BREADTH} if left out.", minimum=0, maximum=100),
     ] = None
-    cursor: Annotated[str | None, about("For more direct replies.")] = None
+    cursor: Annotated[str | None, arg("For more direct replies.")] = None
 
     def __attrs_post_init__(self) -> None:
         if self.cursor and not _CURSOR.fullmatch(self.cursor):
@@ -197,26 +193,26 @@ class ThreadArguments:
 @Tool.read(core=True, text=lambda top, arguments: thread_text(top, bool(arguments.cursor)))
 async def get_thread(call: Call, arguments: ThreadArguments) -> Thread:
     """A post with its replies and nearest parents. For all that led to it: get_thread_chain."""
-    uri, extent, judging = arguments.uri, arguments.extent, ModeratedRead(call)
-    answer = await judging.learn(await _read(call, uri, extent.parent_height, extent.depth))
+    uri, extent, moderation = arguments.uri, arguments.extent, ModeratedRead(call)
+    answer = await moderation.learn(await _read(call, uri, extent.parent_height, extent.depth))
     numbering = await _numbering(call, uri, child(answer, "thread"), extent.depth)
 
     def annotate(node: Node) -> None:
-        judging.mark(node, "alone" if node.uri == uri else "thread")
+        moderation.annotate(node, "alone" if node.uri == uri else "thread")
         if numbers := numbering.get(node.uri):
             node.op_thread_index = said(number(numbers, "opThreadPostIndex"))
             node.op_thread_count = said(number(numbers, "opThreadPostCount"))
 
     builder = ThreadBuilder(call.network, call.did, answer, extent, Pause(call), annotate=annotate)
-    unread = None
+    failure = None
     if arguments.include_hidden:
         try:
             others = await call.query(Method.appview("unspecced.getPostThreadOtherV2"), anchor=uri)
-            builder.others = children(await judging.learn(others), "thread")
+            builder.others = children(await moderation.learn(others), "thread")
         except CallError as problem:
-            unread = f"{problem.code.name}: {problem.reason}"
+            failure = f"{problem.code.name}: {problem.reason}"
     thread = await builder.build(arguments.cursor)
-    thread.hidden_replies_unread, thread.moderation_unread = said(unread), judging.unread
+    thread.hidden_replies_unread, thread.moderation_unread = said(failure), moderation.failure
     place_replies(thread)
     return thread
 
@@ -259,19 +255,19 @@ class ChainArguments:
     uri: PostUri
     before: Annotated[
         PostUri | None,
-        about("A page's chain_before, to read further up.", code=Code.invalid_before, any_key=True),
+        arg("A page's chain_before, to read further up.", code=Code.invalid_before, any_key=True),
     ] = None
     include_replies: bool = True
 
 
 @define
 class _Walk:
-    """Up from a post, until the root, a gap, a post already met, or more than a page."""
+    """A walk up from a post, until the root, a gap, a post already met, or more than a page."""
 
-    judging: ModeratedRead
+    moderation: ModeratedRead
     asked_for: str
-    unread: str | None
-    links: list[ChainStep] = field(factory=list)
+    next_uri: str | None
+    steps: list[ChainStep] = field(factory=list)
     replies: list[Json] = field(factory=list)
     hidden: set[str] = field(factory=set)
     root_uri: str | None = None
@@ -280,63 +276,63 @@ class _Walk:
     async def run(self, depth: int = 0) -> "_Walk":
         # The service may stop short of the height asked for.
         for _ in range(_MAX_WALK_READS):
-            if self.unread is None or len(self.links) >= MAX_CHAIN:
+            if self.next_uri is None or len(self.steps) >= MAX_CHAIN:
                 break
-            uri, self.unread = self.unread, None
+            uri, self.next_uri = self.next_uri, None
             try:
                 answer = await _read(
-                    self.judging.call, uri, _WALK_HEIGHT, 0 if self.links else depth
+                    self.moderation.call, uri, _WALK_HEIGHT, 0 if self.steps else depth
                 )
-                self._climb(await self.judging.learn(answer))
+                self._climb(await self.moderation.learn(answer))
             except CallError as problem:
                 gone = problem.code is Code.not_found
-                if not gone and not self.links:
+                if not gone and not self.steps:
                     raise
-                self.links.append(ChainStep(uri, not_found=gone))
+                self.steps.append(ChainStep(uri, not_found=gone))
         return self
 
     def _climb(self, answer: Json) -> None:
         view = child(answer, "thread")
         self.hidden |= hidden_in(answer)
-        if not self.links:
+        if not self.steps:
             self.root_uri = reply_uri(child(child(view, "post"), "record"), "root")
             self.replies = children(view, "replies")
-        met = {link.uri for link in self.links}
+        met = {step.uri for step in self.steps}
         while view and not self.circular:
-            link = ChainStep(node_uri(view), view)
-            self.links.append(link)
-            met.add(link.uri)
-            self.circular = link.reply_to is not None and link.reply_to in met
-            self.unread = None if self.circular else link.reply_to
+            step = ChainStep(node_uri(view), view)
+            self.steps.append(step)
+            met.add(step.uri)
+            self.circular = step.reply_to is not None and step.reply_to in met
+            self.next_uri = None if self.circular else step.reply_to
             view = child(view, "parent")
 
-    async def summarise(self, pause: Pause, step: ChainStep) -> ChainPost:
+    def summarise(self, step: ChainStep) -> ChainPost:
         if not step.view:
             return ChainPost(uri=step.uri, not_found=step.not_found, unresolved=not step.not_found)
-        await pause()
-        call = self.judging.call
-        link = node_of(call.network, step.view, ChainPost, call.did, self.hidden)
-        return self.judging.mark(link, "alone" if link.uri == self.asked_for else "thread")
+        call = self.moderation.call
+        post = node_of(call.network, step.view, ChainPost, call.did, self.hidden)
+        return self.moderation.annotate(post, "alone" if post.uri == self.asked_for else "thread")
 
 
 @Tool.read(core=True, text=lambda chain, _: chain_text(chain))
 async def get_thread_chain(call: Call, arguments: ChainArguments) -> Chain:
     """The conversation from its root down to a post, and that post's replies. Use before reply."""
-    uri, before, judging = arguments.uri, arguments.before, ModeratedRead(call)
-    walk = await _Walk(judging, uri, before or uri).run(
+    uri, before, moderation = arguments.uri, arguments.before, ModeratedRead(call)
+    walk = await _Walk(moderation, uri, before or uri).run(
         int(arguments.include_replies and not before)
     )
-    links = walk.links
+    steps = walk.steps
     if before and walk.circular:
         # Going round would come to the posts of earlier pages.
-        lower = [link.uri for link in (await _Walk(judging, uri, uri).run()).links]
+        lower = [step.uri for step in (await _Walk(moderation, uri, uri).run()).steps]
         returned = set(takewhile(lambda each: each != before, lower))
-        links = [links[0], *takewhile(lambda link: link.uri not in returned, links[1:])]
-    met = {link.uri for link in links}
+        steps = [steps[0], *takewhile(lambda step: step.uri not in returned, steps[1:])]
+    met = {step.uri for step in steps}
     replies = [reply for reply in walk.replies if node_uri(reply) not in met]
-    summarise = partial(walk.summarise, Pause(call))
-    chain = await chain_of(links, walk.unread, walk.root_uri, replies, summarise)
+    chain = await chain_of(
+        steps, walk.next_uri, walk.root_uri, replies, walk.summarise, Pause(call)
+    )
     if not before and chain.chain[-1].not_found:
         raise CallError(Code.not_found, "There is no such post.", uri=uri)
-    chain.moderation_unread = judging.unread
+    chain.moderation_unread = moderation.failure
     return chain

@@ -19,12 +19,12 @@ from at_mcp.errors import CallError, Code, Refused, invalid
 from at_mcp.protocol.records import Record, Write, new_record
 from at_mcp.protocol.syntax import AtUri, Json, format_time, parse_time
 from at_mcp.social.text import Text, identifier, join, say
-from at_mcp.toolkit.argument_types import about
+from at_mcp.toolkit.argument_types import arg
 from at_mcp.tools.shared.pictures import SMALL_PICTURE_BYTES, Picture, load_picture
 from at_mcp.util.deferreds import gather
 from at_mcp.util.escaping import excerpt
 
-Clearable = Annotated[str | None, about(clears=True)]
+Clearable = Annotated[str | None, arg(clears=True)]
 T = TypeVar("T")
 UNDO_WITH_PREVIOUS = "To undo, call again with the previous values."
 NO_SWAP = "If another client changed the preferences at the same moment, its change is lost."

@@ -25,6 +25,8 @@ class AccountPageArguments(PageArguments):
 
 @define(kw_only=True, slots=False)
 class Batch(Page[T]):
+    """Things read by their names, and the names that found nothing."""
+
     not_found: list[str]
 
 

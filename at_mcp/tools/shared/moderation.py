@@ -1,7 +1,7 @@
 """
 Reads whose posts and accounts carry notes on what the app would do with them.
 
-A read never fails for want of these marks; it says why they are missing.
+A read never fails for want of these moderation notes; it says why they are missing.
 """
 
 from typing import TypeVar
@@ -14,7 +14,7 @@ from at_mcp.errors import CallError, invalid
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json
-from at_mcp.social.fields import child, children
+from at_mcp.social.fields import child, children, string
 from at_mcp.social.labelers import Labeler, labeler_of, labelers
 from at_mcp.social.moderation import Moderator, Place
 from at_mcp.social.muted_words import muted_words
@@ -24,9 +24,8 @@ from at_mcp.social.preferences import PreferenceList
 from at_mcp.social.profiles import Profile
 from at_mcp.toolkit.argument_types import PageArguments
 from at_mcp.toolkit.paging import Fetch, fetch_page, querying, whole_page
-from at_mcp.util import codec
 
-Subject = TypeVar("Subject", bound=Post | Profile)
+Moderated = TypeVar("Moderated", bound=Post | Profile)
 
 _SETTINGS_MAX_AGE = 300
 # What only adds to an answer must not use up the call's time.
@@ -56,39 +55,45 @@ async def subscribed_labeler(call: Call, saved: PreferenceList, actor: str) -> L
 
 @define
 class ModeratedRead:
-    """For one call. It must `learn` from an answer before it can `mark` what is in it."""
+    """
+    Adds moderation notes to what one call reads.
+
+    It must `learn` from an answer before it can `annotate` what is in it. `failure` says why
+    it could not.
+    """
 
     call: Call
     # Whose feed this is, by handle or DID.
     owner: str | None = None
-    unread: str | UnsetType = field(default=UNSET, init=False)
-    _judge: Moderator | None = field(default=None, init=False)
+    failure: str | UnsetType = field(default=UNSET, init=False)
+    _moderator: Moderator | None = field(default=None, init=False)
 
     async def learn(self, answer: Json) -> Json:
-        if not self.unread:
+        if not self.failure:
             try:
                 await self._learn(answer)
             except CallError as problem:
-                self.unread = f"{problem.code.name}: {problem.reason}"
+                self.failure = f"{problem.code.name}: {problem.reason}"
         return answer
 
     async def _learn(self, answer: Json) -> None:
         call = self.call
-        if self._judge is None:
+        if self._moderator is None:
             saved = await call.recent_preferences(_SETTINGS_MAX_AGE, PATIENCE_SECONDS)
-            self._judge = Moderator(call.did, saved, muted_words(saved, call.now()))
-        judge = self._judge
-        unknown = [did for did in labelers(judge.saved) if did not in judge.labelers]
-        if wanted := _with_labels_in(answer, unknown):
-            reading = read_labelers(call, judge.saved, wanted)
+            self._moderator = Moderator(call.did, saved, muted_words(saved, call.now()))
+        moderator = self._moderator
+        unknown = [did for did in labelers(moderator.saved) if did not in moderator.labelers]
+        sources = _label_sources(answer) if unknown else ()
+        if wanted := [did for did in unknown if did in sources]:
+            reading = read_labelers(call, moderator.saved, wanted)
             found = await call.deadline.within(PATIENCE_SECONDS, reading)
-            judge.labelers |= {labeler.did: labeler for labeler in found}
+            moderator.labelers |= {labeler.did: labeler for labeler in found}
 
-    def mark(self, item: Subject, place: Place) -> Subject:
+    def annotate(self, item: Moderated, place: Place) -> Moderated:
         if self.owner and isinstance(item, Post) and self.owner in (item.author, item.author_did):
             place = "own_feed"
-        if self._judge:
-            self._judge.mark(item, place)
+        if self._moderator:
+            self._moderator.annotate(item, place)
         return item
 
     def learning(self, fetch: Fetch) -> Fetch:
@@ -97,22 +102,22 @@ class ModeratedRead:
 
         return learnt
 
-    def marking(self, listing: Listing[Subject]) -> Listing[Subject]:
-        def marked(network: Network, view: Json) -> Subject:
-            return self.mark(listing.summarise(network, view), "list")
+    def annotating(self, listing: Listing[Moderated]) -> Listing[Moderated]:
+        def annotated(network: Network, view: Json) -> Moderated:
+            return self.annotate(listing.summarise(network, view), "list")
 
-        return evolve(listing, summarise=marked)
+        return evolve(listing, summarise=annotated)
 
 
 async def read_moderated(
     call: Call,
-    listing: Listing[Subject],
+    listing: Listing[Moderated],
     arguments: PageArguments,
     method: Method,
     key: str,
     /,
     **parameters: object,
-) -> Page[Subject]:
+) -> Page[Moderated]:
     """As `read_page`."""
     return await fetch_moderated(
         call, listing, arguments, querying(call, method, **parameters), key
@@ -120,31 +125,51 @@ async def read_moderated(
 
 
 async def fetch_moderated(
-    call: Call, listing: Listing[Subject], arguments: PageArguments, fetch: Fetch, key: str
-) -> Page[Subject]:
-    judging = ModeratedRead(call)
+    call: Call, listing: Listing[Moderated], arguments: PageArguments, fetch: Fetch, key: str
+) -> Page[Moderated]:
+    moderation = ModeratedRead(call)
     page, _ = await fetch_page(
-        call, judging.marking(listing), arguments, judging.learning(fetch), key
+        call, moderation.annotating(listing), arguments, moderation.learning(fetch), key
     )
-    page.moderation_unread = judging.unread
+    page.moderation_unread = moderation.failure
     return page
 
 
 async def whole_moderated(
-    call: Call, listing: Listing[Subject], answer: Json, key: str, room: int = ROOM
-) -> Page[Subject]:
+    call: Call, listing: Listing[Moderated], answer: Json, key: str, room: int = ROOM
+) -> Page[Moderated]:
     """As `whole_page`."""
-    judging = ModeratedRead(call)
-    page = await whole_page(call, judging.marking(listing), await judging.learn(answer), key, room)
-    page.moderation_unread = judging.unread
+    moderation = ModeratedRead(call)
+    page = await whole_page(
+        call, moderation.annotating(listing), await moderation.learn(answer), key, room
+    )
+    page.moderation_unread = moderation.failure
     return page
 
 
-def _with_labels_in(answer: Json, dids: list[str]) -> list[str]:
-    """At any depth. Searching the JSON is several times as fast as walking the answer."""
-    try:
-        _, *labels = codec.encode(answer).split(b'"src":"')
-    except RecursionError:
-        return dids
-    sources = {label[: label.index(b'"')] for label in labels}
-    return [did for did in dids if did.encode() in sources]
+# Every other field of a view may lead to a label that counts.
+_NOT_MODERATED = frozenset({"viewer", "associated", "status", "threadgate", "images"})
+_NOT_MODERATED_OR_RECORD = _NOT_MODERATED | {"record", "value"}
+
+
+def _label_sources(answer: Json) -> set[str | None]:
+    """
+    Who made the labels on the views in `answer`, at any depth.
+
+    What stands beside a `cid` as a record is a stranger's, of any size and shape, and is not read.
+    """
+    sources: set[str | None] = set()
+    views = [answer]
+    while views:
+        view = views.pop()
+        skipped = _NOT_MODERATED_OR_RECORD if "cid" in view else _NOT_MODERATED
+        for key, value in view.items():
+            if type(value) is dict:
+                if key not in skipped:
+                    views.append(value)
+            elif type(value) is list and value and key not in skipped:
+                if key == "labels":
+                    sources.update(string(label, "src") for label in children(view, key))
+                else:
+                    views += children(view, key)
+    return sources

@@ -19,7 +19,7 @@ from twisted.internet.threads import deferToThread
 
 from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code, invalid
-from at_mcp.toolkit.argument_types import about
+from at_mcp.toolkit.argument_types import arg
 from at_mcp.util.deferreds import SingleFlight
 from at_mcp.util.escaping import MAX_ECHOED, excerpt
 from at_mcp.xrpc.client import Blob
@@ -43,16 +43,18 @@ _shares: defaultdict[str, DeferredSemaphore] = defaultdict(lambda: DeferredSemap
 
 @frozen(kw_only=True)
 class Picture:
-    """Its type is read from its bytes, whatever is claimed."""
+    """A picture as a caller gives it. Its type is read from its bytes, whatever is claimed."""
 
-    data: Annotated[str | None, about("Base64.", code=Code.invalid_image, long=True)] = None
-    path: Annotated[str | None, about("Or a file in the media directory.")] = None
+    data: Annotated[str | None, arg("Base64.", code=Code.invalid_image, long=True)] = None
+    path: Annotated[str | None, arg("Or a file in the media directory.")] = None
     mime_type: str | None = None
     mimeType: str | None = None
 
 
 @frozen
 class PreparedPicture:
+    """A picture that is ready to upload."""
+
     blob: Blob
     width: int
     height: int

@@ -33,7 +33,11 @@ _ENCODING = 18
 
 
 class NotAPicture(ValueError):
-    """Its message, like that of `TooManyPixels`, continues a sentence about the picture."""
+    """
+    Bytes that cannot be read as a picture.
+
+    Its message, like that of `TooManyPixels`, continues a sentence about the picture.
+    """
 
 
 class TooManyPixels(ValueError):

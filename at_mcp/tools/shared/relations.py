@@ -1,5 +1,5 @@
 """
-The account's likes, reposts, follows, blocks and mutes: finding one, making it and undoing it.
+Relations (like, repost, follow and block records) and mutes: finding, making, undoing.
 
 The AppView lags the account's repository, so what it says is a lead and never proof.
 
@@ -28,7 +28,11 @@ _SEARCHED_FOR_DUPLICATES = 1000
 
 @frozen
 class ViewerState:
-    """`viewer` is the view's own field of that name: `like`, `following`, `muted` and so on."""
+    """
+    How the AppView says that this account stands to a record or another account.
+
+    `viewer` is the view's own field of that name: `like`, `following`, `muted` and so on.
+    """
 
     cid: str | None
     viewer: Json
@@ -99,16 +103,24 @@ async def _views(call: Call, subject: str) -> object:
 
 @frozen
 class Undone:
-    """`subject` is None when the call named a record that is gone."""
+    """
+    The relations that an undo deleted.
+
+    `subject` is None when the call named a record that is gone.
+    """
 
     subject: str | None
     deleted: list[str]
-    standing: ViewerState | None
+    viewer_state: ViewerState | None
 
 
 @frozen
 class Relations:
-    """One kind of mark. New ones go in the first of `collections`; `lead` is its viewer field."""
+    """
+    The account's relations of one kind, such as its likes.
+
+    New ones go in the first of `collections`. `lead` is the field of a viewer state that names one.
+    """
 
     call: WriteCall
     collections: tuple[str, ...]
@@ -127,20 +139,20 @@ class Relations:
             advice = "Repeating this call is safe: it looks for the record first."
             raise OutcomeUnknown(doubt.cause, advice=advice, uri=write.uri) from None
 
-    def is_mark(self, uri: str) -> bool:
+    def is_relation(self, uri: str) -> bool:
         return uri.startswith("at://") and AtUri.parse(uri).collection in self.collections
 
     async def undo(self, target: str) -> Undone:
-        """Delete every mark on one subject. `target` is that subject, or one of the marks."""
-        if by_mark := self.is_mark(target):
+        """Delete every relation to one subject. `target` is that subject, or one of them."""
+        if by_record := self.is_relation(target):
             require_own(self.call, "uri", target, Code.wrong_record_kind)
-        repository, subject, seen = Repository(self.call), None if by_mark else target, None
+        repository, subject, seen = Repository(self.call), None if by_record else target, None
 
         async def find() -> list[str]:
             nonlocal subject, seen
             found = []
-            if by_mark and (mark := await repository.get(target)):
-                found, subject = [mark], subject_of(mark)
+            if by_record and (relation := await repository.get(target)):
+                found, subject = [relation], subject_of(relation)
             if subject is not None:
                 seen = await viewer_state_if_known(self.call, subject)
                 found += await self._find(subject, seen, _SEARCHED_FOR_DUPLICATES)
@@ -157,8 +169,8 @@ class Relations:
         records = {record.uri: record for each in listed for record in each}
         lead = seen.viewer.get(self.lead) if seen else None
         own = tuple(f"at://{self.call.did}/{each}/" for each in self.collections)
-        unread = isinstance(lead, str) and lead.startswith(own) and lead not in records
-        if unread and (record := await repository.get(str(lead))):
+        unlisted = isinstance(lead, str) and lead.startswith(own) and lead not in records
+        if unlisted and (record := await repository.get(str(lead))):
             records[record.uri] = record
         return [record for record in records.values() if subject_of(record) == subject]
 

@@ -1,8 +1,10 @@
-"""Private drafts: posts and threads that an account keeps unpublished."""
+"""What an account keeps privately for later: bookmarks, and drafts of posts and threads."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
-from attrs import field, frozen
+from attrs import define, field, frozen
 from msgspec import UNSET, UnsetType
 
 from at_mcp.accounts.call import Call
@@ -12,16 +14,111 @@ from at_mcp.protocol.methods import Method
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.records import check_length
 from at_mcp.protocol.syntax import Json
+from at_mcp.social.content_text import absence_text
 from at_mcp.social.fields import abridged_text, bounded, child, children, required, string, strings
 from at_mcp.social.gates import quotes_word, reply_words
 from at_mcp.social.pages import Listing, Page
+from at_mcp.social.posts import Post, brief_post_text, post_status, post_text
 from at_mcp.social.profiles import field_text
-from at_mcp.social.text import Text, address, counted, fenced, join, lines, say
-from at_mcp.toolkit.argument_types import PageArguments, about
-from at_mcp.toolkit.declaration import Tool
-from at_mcp.toolkit.paging import read_page
+from at_mcp.social.text import Text, address, counted, fenced, identifier, join, lines, say
+from at_mcp.toolkit.argument_types import PageArguments, PostUri, arg
+from at_mcp.toolkit.declaration import Family, Tool
+from at_mcp.toolkit.paging import PostPageArguments, read_page
 from at_mcp.toolkit.receipts import Receipt
-from at_mcp.tools.shared.editing import wait_until_visible
+from at_mcp.tools.shared.editing import existing, wait_until_visible
+from at_mcp.tools.shared.moderation import read_moderated
+
+
+@define(kw_only=True, slots=False)
+class Bookmark(Post):
+    """A bookmarked post, which may since have been deleted or blocked."""
+
+    bookmarked_at: str | None = None
+    not_found: bool = False
+    blocked: bool = False
+
+
+@bounded
+def bookmark_of(network: Network, view: Json) -> Bookmark:
+    item = child(view, "item")
+    status = post_status(network, item)
+    bookmark = Bookmark(
+        bookmarked_at=string(view, "createdAt"),
+        not_found=status == "not_found",
+        blocked=status == "blocked",
+    )
+    if bookmark.not_found or bookmark.blocked:
+        bookmark.uri = required(item, "uri")
+    else:
+        bookmark.read_post(network, item)
+    return bookmark
+
+
+def _bookmark_text(render: Callable[[Post], Text], bookmark: Bookmark) -> Text:
+    if not (bookmark.not_found or bookmark.blocked):
+        return render(bookmark)
+    absence = absence_text("blocked" if bookmark.blocked else "not_found")
+    line = say("a post ({}) uri: {}", absence, identifier(bookmark.uri or ""))
+    return lines(line, abridged_text(bookmark.abridged))
+
+
+BOOKMARKS = Listing(
+    say("bookmarks"),
+    bookmark_of,
+    partial(_bookmark_text, post_text),
+    partial(_bookmark_text, brief_post_text),
+)
+
+
+@Tool.read(text=BOOKMARKS.text)
+async def get_bookmarks(call: Call, arguments: PostPageArguments) -> Page[Bookmark]:
+    """The posts you bookmarked, latest first. Only you can see them."""
+    return await read_moderated(
+        call, BOOKMARKS, arguments, Method.appview("bookmark.getBookmarks"), "bookmarks"
+    )
+
+
+@frozen(kw_only=True)
+class BookmarkArguments:
+    uri: PostUri
+
+
+@frozen(kw_only=True)
+class BookmarkReceipt(Receipt):
+    uri: str
+    subject_uri: str
+
+
+@Tool.write()
+async def bookmark(call: WriteCall, arguments: BookmarkArguments) -> BookmarkReceipt:
+    """Bookmark a post, privately. Undo with unbookmark."""
+    uri = arguments.uri
+    if not (unchanged := await _is_bookmarked(call, uri)):
+        post = await existing(call, uri, "post")
+        await call.procedure(Method.appview("bookmark.createBookmark"), post.reference)
+        await wait_until_visible(call, lambda: _is_bookmarked(call, uri), bool)
+    return BookmarkReceipt(action="bookmark", unchanged=unchanged, uri=uri, subject_uri=uri)
+
+
+@Tool.manage()
+async def unbookmark(call: WriteCall, arguments: BookmarkArguments) -> BookmarkReceipt:
+    """Remove your bookmark of a post, even a deleted one. Undo with bookmark."""
+    uri = arguments.uri
+    if found := await _is_bookmarked(call, uri):
+        await call.procedure(Method.appview("bookmark.deleteBookmark"), {"uri": uri})
+        await wait_until_visible(call, lambda: _is_bookmarked(call, uri), lambda still: not still)
+    return BookmarkReceipt(action="unbookmark", unchanged=not found, uri=uri, subject_uri=uri)
+
+
+async def _is_bookmarked(call: Call, uri: str) -> bool:
+    match await call.query(Method.appview("feed.getPosts"), uris=[uri]):
+        case {"posts": [{"viewer": {"bookmarked": bool(bookmarked)}}]}:
+            return bookmarked
+    # A post that is deleted, blocked or not yet indexed has no view, but may have a bookmark.
+    async for page in call.pages(Method.appview("bookmark.getBookmarks"), limit=100):
+        if any(child(each, "subject").get("uri") == uri for each in children(page, "bookmarks")):
+            return True
+    return False
 
 
 @frozen
@@ -42,7 +139,7 @@ class DraftPost:
 
 @frozen(kw_only=True)
 class Draft:
-    """`text` is that of the first of `posts`."""
+    """An unpublished post or thread. `text` is that of the first of `posts`."""
 
     id: str = ""
     text: str = ""
@@ -59,7 +156,7 @@ class Draft:
 @bounded
 def draft_of(network: Network, view: Json) -> Draft:
     draft = child(view, "draft")
-    posts = [_post(each) for each in children(draft, "posts")]
+    posts = [_draft_post(each) for each in children(draft, "posts")]
     return Draft(
         id=required(view, "id"),
         text=posts[0].text if posts else "",
@@ -73,7 +170,7 @@ def draft_of(network: Network, view: Json) -> Draft:
     )
 
 
-def _post(post: Json) -> DraftPost:
+def _draft_post(post: Json) -> DraftPost:
     pictures = children(post, "embedImages") + children(child(post, "embedGallery"), "items")
     card = next(iter(children(post, "embedExternals")), {})
     quoted = next(iter(children(post, "embedRecords")), {})
@@ -90,12 +187,12 @@ def _draft_text(draft: Draft) -> Text:
     heading = [field_text(say("id"), draft.id), field_text(say("saved"), draft.updated_at)]
     return lines(
         join(" ", heading),
-        join("\nthen:\n", map(_post_text, draft.posts)),
+        join("\nthen:\n", map(_draft_post_text, draft.posts)),
         abridged_text(draft.abridged, is_record=False),
     )
 
 
-def _post_text(post: DraftPost) -> Text:
+def _draft_post_text(post: DraftPost) -> Text:
     media = [
         counted(len(post.images), "picture", "pictures"),
         counted(len(post.videos), "video", "videos"),
@@ -120,7 +217,7 @@ async def get_drafts(call: Call, arguments: PageArguments) -> Page[Draft]:
 @frozen(kw_only=True)
 class SaveDraftArguments:
     text: str
-    id: Annotated[str | None, about("A draft whose first post's text to replace.")] = None
+    id: Annotated[str | None, arg("A draft whose first post's text to replace.")] = None
 
     def __attrs_post_init__(self) -> None:
         if self.id is None and not self.text.strip():
@@ -135,7 +232,11 @@ class DeleteDraftArguments:
 
 @frozen(kw_only=True)
 class DraftReceipt(Receipt):
-    """`draft` is as it was saved, or as it was before it was deleted."""
+    """
+    The receipt for saving or deleting a draft.
+
+    `draft` is as it was saved, or as it was before it was deleted.
+    """
 
     id: str
     draft: Draft
@@ -152,9 +253,9 @@ async def save_draft(call: WriteCall, arguments: SaveDraftArguments) -> SavedDra
     """Save a private draft, which publishes nothing and may be longer than a post."""
     text, previous = arguments.text, None
     if arguments.id is None:
-        view, note = await _create(call, text), "To undo, call delete_draft."
+        view, note = await _create_draft(call, text), "To undo, call delete_draft."
     else:
-        view = await _existing(call, arguments.id)
+        view = await _existing_draft(call, arguments.id)
         note = "To undo, call again with previous as the text."
         # Not from its summary, which may be abridged.
         first, *_ = children(child(view, "draft"), "posts") or [{}]
@@ -174,14 +275,14 @@ async def save_draft(call: WriteCall, arguments: SaveDraftArguments) -> SavedDra
 @Tool.manage()
 async def delete_draft(call: WriteCall, arguments: DeleteDraftArguments) -> DraftReceipt:
     """Delete a draft. The result holds what it said."""
-    draft = draft_of(call.network, await _existing(call, arguments.id))
+    draft = draft_of(call.network, await _existing_draft(call, arguments.id))
     await call.procedure(Method.appview("draft.deleteDraft"), {"id": draft.id})
-    await wait_until_visible(call, lambda: _find(call, draft.id), lambda found: not found)
+    await wait_until_visible(call, lambda: _find_draft(call, draft.id), lambda found: not found)
     note = "save_draft can bring its text back, under a new id."
     return DraftReceipt(action="delete_draft", id=draft.id, draft=draft, note=note)
 
 
-async def _create(call: WriteCall, text: str) -> Json:
+async def _create_draft(call: WriteCall, text: str) -> Json:
     draft = {"posts": [{"text": text}]}
     if not (
         key := string(
@@ -203,21 +304,29 @@ async def _replace_text(call: WriteCall, view: Json, text: str) -> Json:
 async def _as_saved(call: Call, sent: Json) -> Json:
     """The service's view of what was sent, which adds the times, if that comes soon."""
     view = await wait_until_visible(
-        call, lambda: _find(call, sent["id"]), lambda found: found.get("draft") == sent["draft"]
+        call,
+        lambda: _find_draft(call, sent["id"]),
+        lambda found: found.get("draft") == sent["draft"],
     )
     return view or sent
 
 
-async def _existing(call: Call, key: str) -> Json:
+async def _existing_draft(call: Call, key: str) -> Json:
     """The service would accept a change to a draft that is not there, and do nothing."""
-    if not (view := await _find(call, key.strip())):
+    if not (view := await _find_draft(call, key.strip())):
         raise CallError(Code.draft_not_found, "The account has no such draft.", id=key[:100])
     return view
 
 
-async def _find(call: Call, key: str) -> Json:
+async def _find_draft(call: Call, key: str) -> Json:
     async for page in call.pages(Method.appview("draft.getDrafts"), limit=100):
         for view in children(page, "drafts"):
             if view.get("id") == key:
                 return view
     return {}
+
+
+FAMILY = Family(
+    "saved",
+    [get_bookmarks, bookmark, unbookmark, get_drafts, save_draft, delete_draft],
+)
