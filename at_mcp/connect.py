@@ -24,6 +24,8 @@ _PARSE_ERROR, _SERVER_ERROR = -32700, -32000
 
 
 class Relay:
+    """Posts each line of standard input to the daemon, and writes its answer to standard output."""
+
     def __init__(self, url: SplitResult, did: str, grant: str) -> None:
         self._url = url
         self._headers = {

@@ -27,7 +27,7 @@ __all__ = ["Account", "Accounts", "CallError", "Code", "Result", "SetupError"]
 
 @frozen
 class Result:
-    """`text` is for a model, `data` for a program, and `content` is the MCP content list."""
+    """A tool's result: `text` for a model, `data` for a program, and the MCP `content` list."""
 
     text: str
     data: dict[str, Any]
@@ -58,7 +58,11 @@ class Account:
 
 
 class Accounts(Tree):
-    """A service. Starting it raises `SetupError` if `state_dir` is in use or damaged."""
+    """
+    The service that runs an embedding program's accounts.
+
+    Starting it raises `SetupError` if `state_dir` is in use or damaged.
+    """
 
     def __init__(
         self,

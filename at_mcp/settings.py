@@ -91,7 +91,7 @@ SECONDS = whole_number(1, LONGEST_SECONDS)
 
 @frozen(kw_only=True)
 class Settings:
-    """Each field is read from `AT_MCP_` and its name in capitals."""
+    """An installation's settings. Each is read from `AT_MCP_` and its name in capitals."""
 
     network: Network = _setting(load_network, Factory(lambda: load_network("bluesky")))
     accounts_file: Path = _setting(

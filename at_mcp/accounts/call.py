@@ -53,7 +53,7 @@ class Caller:
     )
 
     def settle(self, answered: bool) -> None:
-        """The first word stands."""
+        """Only the first call has an effect."""
         if not self.answered.called:
             self.answered.callback(answered and not self.gone)
 
@@ -73,7 +73,11 @@ class Caller:
 
 @define
 class PreferenceCache:
-    """An account's preferences as they were last read. Every read and every post needs them."""
+    """
+    A cache of an account's preferences, which every read and every post needs.
+
+    `edits` counts our own writes, so that a reading which one overtook is not cached.
+    """
 
     entries: list[Json] = field(factory=list)
     read_at: float = -inf
@@ -160,7 +164,7 @@ class Call:
         self._check_served(method)
         nsid, headers = method.nsid(self.network), {}
         if method.route is Route.appview:
-            headers["atproto-accept-labelers"] = await self._labelers()
+            headers["atproto-accept-labelers"] = await self._labelers_header()
             if self.runtime.settings.appview_reads == "direct":
                 return await self._query_appview(nsid, parameters, headers)
 
@@ -227,7 +231,7 @@ class Call:
         )
         return await self.deadline.within(patience, reading)
 
-    async def _labelers(self) -> str:
+    async def _labelers_header(self) -> str:
         """The `atproto-accept-labelers` header. A read goes on if they cannot be learnt."""
         await self.ready()
         cache, max_age = self.identity.preference_cache, float(_LABELERS_MAX_AGE)

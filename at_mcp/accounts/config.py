@@ -1,4 +1,4 @@
-"""The accounts file."""
+"""The accounts file: what it holds, and reading, checking and editing it."""
 
 import hashlib
 import re
@@ -15,8 +15,7 @@ from at_mcp.errors import SetupError
 from at_mcp.protocol import syntax
 from at_mcp.protocol.syntax import Json
 from at_mcp.settings import LONGEST_SECONDS
-from at_mcp.util.escaping import excerpt
-from at_mcp.util.files import damaged, editing, read_entries, write_entries
+from at_mcp.util.files import check_keys, damaged, editing, read_entries, write_entries
 
 T = TypeVar("T")
 _NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_-]{0,63}")
@@ -56,6 +55,8 @@ class Receiver:
 
 @frozen
 class QuotaOverride:
+    """An account's own quota. What it leaves as None comes from the settings."""
+
     limit: Annotated[int, Meta(ge=1)] | None = None
     window_seconds: Annotated[int, Meta(ge=1, le=LONGEST_SECONDS)] | None = None
 
@@ -65,12 +66,19 @@ class QuotaOverride:
 
 @frozen
 class AccountConfig:
+    """One account as the accounts file has it. `id` is the operator's name for it."""
+
     id: str
     did: str
     credentials: Credentials
     # None holds events for a receiver to come; UNSET leaves the choice to the settings.
     delivery: Receiver | UnsetType | None = UNSET
     write_quota: QuotaOverride = field(factory=QuotaOverride)
+
+    def described(self) -> Json:
+        """What may be shown of it."""
+        handle, service = self.credentials.handle, self.credentials.service
+        return {"id": self.id, "handle": handle, "did": self.did, "service": service}
 
 
 def load_accounts(path: Path) -> list[AccountConfig]:
@@ -111,7 +119,7 @@ def _duplicate(accounts: list[AccountConfig]) -> str | None:
 
 def _account(entry: Json) -> AccountConfig:
     required = ("id", "handle", "did", "password", "service")
-    _only(entry, *required, "delivery", "write_quota", "mcp_port")
+    check_keys(entry, (*required, "delivery", "write_quota", "mcp_port"))
     for key in required:
         if not isinstance(entry.get(key), str) or not entry[key].strip():
             raise ValueError(f"{key} must be a string that is not blank")
@@ -134,11 +142,6 @@ def _account(entry: Json) -> AccountConfig:
     )
 
 
-def _only(entry: Json, *known: str) -> None:
-    for key in entry.keys() - known:
-        raise ValueError(f"{excerpt(key)} is not a known key")
-
-
 def _checked(key: str, check: Any, value: object) -> Any:
     try:
         return check(value)
@@ -148,7 +151,7 @@ def _checked(key: str, check: Any, value: object) -> Any:
 
 def _shaped(key: str, value: Any, shape: type[T]) -> T:
     shaped: T = _checked(key, lambda given: msgspec.convert(given, shape), value)
-    _only(value, *fields_dict(shape))  # type: ignore[arg-type]
+    check_keys(value, fields_dict(shape))  # type: ignore[arg-type]
     return shaped
 
 

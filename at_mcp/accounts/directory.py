@@ -16,7 +16,7 @@ from at_mcp.util.escaping import excerpt
 from at_mcp.xrpc.client import Host, Xrpc
 
 RESOLVE_HANDLE = "com.atproto.identity.resolveHandle"
-_LOOKUP_SECONDS = 5
+LOOKUP_SECONDS = 5
 
 
 def unresolved(handle: str) -> CallError:
@@ -153,7 +153,9 @@ _NAMED = {
 
 @frozen
 class Whereabouts:
-    """Look-ups about one DID. As a rule they fail only when the deadline has passed."""
+    """
+    Look-ups of where one DID is hosted. As a rule they fail only once the deadline has passed.
+    """
 
     xrpc: Xrpc
     network: Network
@@ -164,7 +166,7 @@ class Whereabouts:
         """The PDS in the DID document, if it is another. An outage is a no, unless `surely`."""
         try:
             lookup = pds_of(self.xrpc, self.network, self.did)
-            named = await self.deadline.within(_LOOKUP_SECONDS, lookup)
+            named = await self.deadline.within(LOOKUP_SECONDS, lookup)
         except CallError:
             self.deadline.check()
             if surely:
@@ -175,7 +177,7 @@ class Whereabouts:
     async def status_at(self, host: Host) -> Presence:
         lookup = self.xrpc.query(host, "com.atproto.sync.getRepoStatus", {"did": self.did})
         try:
-            return Presence.in_answer(await self.deadline.within(_LOOKUP_SECONDS, lookup))
+            return Presence.in_answer(await self.deadline.within(LOOKUP_SECONDS, lookup))
         except CallError as failure:
             self.deadline.check()
             if isinstance(failure, Refused) and (status := Presence.in_refusal(failure)):

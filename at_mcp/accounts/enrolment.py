@@ -9,7 +9,7 @@ from attrs import define, evolve, field
 
 from at_mcp.accounts.call import Call, Caller
 from at_mcp.accounts.config import AccountConfig, Credentials
-from at_mcp.accounts.directory import Presence, Whereabouts, find_service, pds_of
+from at_mcp.accounts.directory import LOOKUP_SECONDS, Presence, Whereabouts, find_service, pds_of
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
@@ -25,7 +25,6 @@ from at_mcp.xrpc.http import PooledHttp
 
 # What a PDS gives for an account whose handle it cannot confirm.
 _NO_HANDLE = "handle.invalid"
-_LOOKUP_SECONDS = 5
 _CONFIRMED_AT_ONCE, _CONFIRM_SECONDS = 20, 2
 
 
@@ -84,7 +83,7 @@ async def new_host(
             return found.url
         try:
             lookup = pds_of(whereabouts.xrpc, network, account.did)
-            named = await deadline.within(_LOOKUP_SECONDS, lookup)
+            named = await deadline.within(LOOKUP_SECONDS, lookup)
         except CallError:
             named = None
         if named is not None and named.url == service.url:
@@ -159,6 +158,12 @@ async def confirm_some(identities: Iterable[IdentityService], caller: Caller) ->
 
 @define
 class StandaloneAccount:
+    """
+    An account that is in no accounts file, as for at_mcp-stdio or an embedding program.
+
+    It logs in and joins the roster when it is first used.
+    """
+
     _roster: Roster
     _credentials: Credentials
     _session: Session = field(init=False)

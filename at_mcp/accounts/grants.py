@@ -12,8 +12,14 @@ from attrs import asdict, define, field, fields_dict, frozen
 
 from at_mcp.protocol.syntax import Json, parse_time
 from at_mcp.settings import Format
-from at_mcp.util.escaping import excerpt
-from at_mcp.util.files import check_private, damaged, editing, read_entries, write_entries
+from at_mcp.util.files import (
+    check_keys,
+    check_private,
+    damaged,
+    editing,
+    read_entries,
+    write_entries,
+)
 
 # Each includes those before it.
 Scope = Literal["read", "write", "manage"]
@@ -31,9 +37,9 @@ class Grant:
     tools: str | None = None
 
     @classmethod
-    def trusted(cls, name: str) -> "Grant":
+    def trusted(cls, grant_id: str) -> "Grant":
         """For one who needs no token, such as the operator."""
-        return Grant(id=name, scope="manage")
+        return Grant(id=grant_id, scope="manage")
 
     def covers(self, scope: Scope) -> bool:
         return SCOPES.index(scope) <= SCOPES.index(self.scope)
@@ -72,7 +78,11 @@ def new_grant_id() -> str:
 
 @define
 class GrantFile:
-    """`check_tools` raises `ValueError` for a tool set that does not exist."""
+    """
+    The grants file, cached until it changes.
+
+    `check_tools` raises `ValueError` for a tool set that does not exist.
+    """
 
     path: Path
     _check_tools: Callable[[str], object]
@@ -107,8 +117,7 @@ class GrantFile:
 
     def _grant(self, entry: Json) -> IssuedGrant:
         # A misspelt `expires_at` must not give a grant that never expires.
-        for key in entry.keys() - fields_dict(IssuedGrant):
-            raise ValueError(f"{excerpt(key)} is not a known key")
+        check_keys(entry, fields_dict(IssuedGrant))
         grant = msgspec.convert(entry, IssuedGrant)
         if grant.expires_at is not None:
             parse_time(grant.expires_at)

@@ -36,6 +36,8 @@ _OUTAGES = (Code.upstream_failed, Code.upstream_unavailable)
 
 
 class Moved(CallError):
+    """The account is at another host, where only a new app password will log in."""
+
     def __init__(self, host: Host, name: str | None) -> None:
         then = f"run: at-mcp update {name}" if name else "start this program again with that."
         super().__init__(

@@ -1,11 +1,19 @@
 """
-Publishing posts at most once. A commit's entry in the journal goes through these states:
+Idempotent publishing: a post is made at most once, however often its call is retried.
+
+A commit's entry in the journal goes through these states:
 
     (none)    -> in doubt   saved with its quota, just before the first sending
     in doubt  -> (none)     if that sending is refused
     in doubt  -> landed     on success, when a key is read back, or before `delete_post`
     in doubt  -> in doubt   when a repeat finds no key, sends it again and learns nothing
-    landed    -> answered   once the receipt has left. Only its idempotency key now matches it
+    landed    -> answered   once the receipt has left
+    answered  -> landed     when a repeat cannot read it back, and its caller is told to try again
+    any       -> (none)     `KEY_LIFETIME` after it was last touched
+
+A call repeats an entry that has its idempotency key. It also repeats one with its own grant and
+fingerprint, if that is unanswered and was touched within `DOUBT_LIFETIME`, or was answered only
+after this call arrived; but not if the two have different keys.
 
 A commit's keys and records are journalled before it is sent. A PDS will not create a key
 twice, so sending the very same commit again is harmless, and reading its keys back settles
@@ -41,7 +49,11 @@ _SEND_SECONDS = 1
 
 @frozen
 class Commit:
-    """Posts and their gates. `notes` is whatever else the receipt will need."""
+    """
+    The writes of one publishing call: posts, and their thread and post gates.
+
+    `notes` is whatever else the receipt will need.
+    """
 
     writes: list[Write]
     notes: Json = field(factory=dict)
@@ -56,6 +68,8 @@ class Commit:
 
 @frozen
 class Published:
+    """A commit that has landed: its records, and the notes that were journalled with it."""
+
     records: list[Record]
     notes: Json
     # Whether an earlier call made it, and if so which of its records have since gone.
@@ -84,7 +98,7 @@ async def publish(
         locks.hold(call.deadline, (intent.grant_id, fingerprint)),
     ):
         if round(intent.arrived_at - call.now(), 3) > 0:
-            # The clock went back as it waited, so a twin's receipt would seem to precede it.
+            # The clock went back as it waited, so a duplicate's receipt would seem to precede it.
             intent = evolve(intent, arrived_at=call.now() - CALL_SECONDS)
         with needing_quota():
             earlier = await journal.earlier(intent, call.now())
@@ -106,14 +120,18 @@ async def publish(
 
 @define
 class _Attempt:
-    """One call's try at getting a commit published at most once, as its first or as a repeat."""
+    """
+    One call's attempt to publish a commit at most once, as its first sending or as a retry.
+
+    It is the write's `Journalled`, and so learns its entry's id just before the commit is sent.
+    """
 
     _call: WriteCall
     _journal: Journal
     _intent: Intent
     _commit: Commit
     entry: int | None = None
-    _seen: dict[str, Record] = field(factory=dict, init=False)
+    _found: dict[str, Record] = field(factory=dict, init=False)
 
     async def first(self) -> Published:
         if len(self._posts) > 1:
@@ -182,12 +200,12 @@ class _Attempt:
             made = [await repository.create(writes[0], self, READ_BACK_SECONDS)]
         else:
             made = await repository.apply(writes, self, READ_BACK_SECONDS)
-        self._seen = {record.uri: record for record in made}
+        self._found = {record.uri: record for record in made}
 
     async def _missing(self, uris: list[str]) -> frozenset[str]:
         found = await gather(map(Repository(self._call).get, uris))
-        self._seen = {uri: each for uri, each in zip(uris, found, strict=True) if each}
-        return frozenset(uris - self._seen.keys())
+        self._found = {uri: each for uri, each in zip(uris, found, strict=True) if each}
+        return frozenset(uris - self._found.keys())
 
     async def _arrived(self) -> bool:
         """A commit is all or nothing, so one record of it is proof. Absence proves nothing."""
@@ -209,7 +227,7 @@ class _Attempt:
         # The post exists, and its receipt goes out even if the disk is full.
         with suppress(StateUnavailable):
             await self._journal.landed(self.entry, self._call.now())
-        records = [self._seen.get(each.uri) or each.record for each in self._commit.writes]
+        records = [self._found.get(each.uri) or each.record for each in self._commit.writes]
         return Published(records, self._commit.notes, unchanged, gone)
 
     async def _unknown(self, cause: CallError) -> CallError:

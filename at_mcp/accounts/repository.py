@@ -22,6 +22,8 @@ _RECORDS_PER_PAGE = 100
 
 @frozen
 class Edit:
+    """One record before an edit and after it. None means that there was none, or is none."""
+
     before: Record | None
     after: Record | None
 

@@ -21,7 +21,11 @@ Children = Callable[[IdentityService], Iterable[IService]]
 
 
 class Roster(MultiService):
-    """`children` makes the services that run beneath each account."""
+    """
+    The parent of every account's `IdentityService`.
+
+    `children` makes the services that run beneath each account.
+    """
 
     name = "roster"
     _log = Logger()

@@ -19,6 +19,12 @@ _LOGINS_AT_ONCE = 16
 
 @frozen
 class Runtime:
+    """
+    The settings, clock, HTTP client and state that every account is given.
+
+    `logins` limits how many of them log in at once.
+    """
+
     settings: Settings
     clock: IReactorTime
     http: Http

@@ -1,13 +1,17 @@
 """
 One account's tokens: loaded, refreshed, and only as a last resort logged in for.
 
-When none can be had, the `problem` is of one of three sorts:
+    empty     -> renewing   when tokens are asked for. Saved ones that are not due need no request
+    fresh     -> renewing   when they are asked for once due, or our PDS refuses them
+    renewing  -> fresh      once the new tokens are saved
+    renewing  -> refused    on a `LASTING` problem, such as a wrong password
+    renewing  -> away       on an `AWAY` one: the account is moved, deactivated or suspended
+    renewing  -> as before  on any other, such as an outage. Whoever next asks retries
+    refused   -> empty      only when the operator acts (`try_again`)
+    away      -> renewing   when tokens are asked for after a backoff, or after `hasten`
 
-- `LASTING`: nothing is tried again until the operator acts.
-- `AWAY`: the account is moved, deactivated or suspended. Calls are refused here, and the host is
-  asked again after growing pauses. Its tokens stay saved, marked as due, so that a restart finds
-  the same out with a refresh and no login.
-- Any other is tried again by whoever next asks.
+While it is refused or away, calls fail here with its `problem`, and no request is made. Its tokens
+stay saved, but as due, so that a restart finds the same out with a refresh before any login.
 """
 
 from collections.abc import Callable
@@ -26,7 +30,7 @@ from at_mcp.util.deferreds import Deadline, SingleFlight
 from at_mcp.xrpc.client import Host, passed_on
 from at_mcp.xrpc.rate_limits import HostLimits
 
-# Trying again cannot mend these, and each try spends the day's allowance of logins.
+# Trying again cannot mend these, and each try spends one of the day's few logins.
 LASTING = (Code.account_authentication_failed, Code.account_identity_changed)
 AWAY = (Code.account_moved, Code.account_deactivated, Code.account_suspended)
 _SHORTEST_AWAY_PAUSE = 30
@@ -44,9 +48,10 @@ def _stopped() -> CallError:
 @define
 class Session:
     """
-    With no `did`, the first login decides who the account is.
+    One account's tokens, and the single flight that renews them.
 
-    `name` is the account's in the accounts file. `went_away` is called when it is found `AWAY`.
+    With no `did`, the first login decides who the account is. `name` is the account's in the
+    accounts file. `went_away` is called when it is found `AWAY`.
     """
 
     _runtime: Runtime
@@ -144,7 +149,7 @@ class Session:
         self._ask_again_at = -inf
 
     def try_again(self) -> None:
-        """The operator has acted, so not even a lasting problem stands."""
+        """The operator has acted, so even a lasting problem is retried."""
         self.hasten()
         self.problem, self._perhaps_away = self._away, False
 
@@ -175,7 +180,7 @@ class Session:
             raise passed_on(refusal)
         if isinstance(verdict, CredentialRefused) and Presence.in_refusal(verdict) is None:
             return
-        # A refresh says how the account stands. If it is well, and here, the refusal stands too.
+        # A refresh gives the account's status. If it is active, and here, the refusal is final.
         if (await deadline.bound(self._distrust(tokens))).pds == tokens.pds:
             raise passed_on(refusal)
 

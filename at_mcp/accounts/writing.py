@@ -1,10 +1,12 @@
 """
-The one way to change anything on the network.
+The one way to change anything on the network, and editing preferences, which builds on it.
+
+A write goes through these states:
 
     waiting  -> in turn   once it holds the account's write lock
     in turn  -> sent      if no rate limit is known to bind it, and its quota is reserved
     sent     -> done      on success; or refused, with no effect; or `OutcomeUnknown`
-    sent     -> in turn   once, if our own PDS refused its token
+    sent     -> in turn   for one retry, if our own PDS refused its token
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator

@@ -30,6 +30,8 @@ _OF_THE_STREAM = {
 
 
 class Metrics:
+    """The daemon's metrics: calls are counted as they end, and the rest is read at each scrape."""
+
     def __init__(self) -> None:
         self._registry = CollectorRegistry()
         self._calls = Counter(
@@ -54,6 +56,8 @@ class Metrics:
 
 @frozen
 class _StatusCollector:
+    """One reading of the accounts' status and the stream's, as Prometheus metrics."""
+
     _rows: list[Json]
     _stream: Json | None
 

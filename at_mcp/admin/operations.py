@@ -40,7 +40,11 @@ def _offered(operation: Operation) -> Operation:
 
 @frozen
 class Operations:
-    """Arguments and results are JSON. Failures are `SetupError` or `CallError`."""
+    """
+    Everything that an operator can ask for, by name.
+
+    Arguments and results are JSON. Failures are `SetupError` or `CallError`.
+    """
 
     roster: Roster
     inbound: Inbound
@@ -151,7 +155,7 @@ class Operations:
         }
 
     async def rows(self) -> list[Json]:
-        """How each account in the roster stands, from local state alone."""
+        """The status of each account in the roster, from local state alone."""
         return await gather(map(self._row, await self.roster.all()))
 
     async def _row(self, identity: IdentityService) -> Json:

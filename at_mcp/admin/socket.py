@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class _OneLine(LineOnlyReceiver):
+    """Either end of a connection that carries one request and its reply."""
+
     delimiter = b"\n"
     MAX_LENGTH = 64 * 1024 * 1024
 
@@ -46,6 +48,12 @@ class _OneLine(LineOnlyReceiver):
 
 
 class OperatorSocket(Service):
+    """
+    The Unix socket on which the daemon answers commands.
+
+    It has no authentication but its file's mode.
+    """
+
     name = "operator socket"
     _log = Logger()
 

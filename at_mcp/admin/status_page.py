@@ -33,6 +33,8 @@ _REFRESH_SECONDS = 15
 
 @define(eq=False, slots=False)
 class ControlEndpoint:
+    """The control port's routes. They take no grant, so they change nothing and show no secret."""
+
     _operations: Operations
     _metrics: Metrics
     _app = Klein()
@@ -59,10 +61,7 @@ class ControlEndpoint:
         port = self._operations.runtime.settings.port
         identities = [
             {
-                "id": account.id,
-                "handle": account.credentials.handle,
-                "did": account.did,
-                "service": account.credentials.service,
+                **account.described(),
                 "descriptor": descriptor(account, port),
                 "runtime": runtimes.get((account.id, account.did)),
             }

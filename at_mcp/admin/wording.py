@@ -1,4 +1,4 @@
-"""How an account stands, in the words that the status page and the status command share."""
+"""An account's status, in the words that the status page and the status command share."""
 
 from at_mcp.protocol.syntax import Json
 

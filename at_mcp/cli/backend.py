@@ -52,6 +52,8 @@ async def _directly(reactor: Any, settings: Settings, work: Callable[[Backend], 
 
 @frozen
 class _Daemon:
+    """The `Backend` that asks a running daemon, over its socket."""
+
     _reactor: Any
     _settings: Settings
     _accounts_file: Path

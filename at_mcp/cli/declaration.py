@@ -20,7 +20,11 @@ NO_DAEMON = "The daemon is not running. Start it with: at-mcp serve"
 
 @frozen
 class Report:
-    """`data` is for scripts and `text` for people. With a `problem`, the command has failed."""
+    """
+    What a command has to say.
+
+    `data` is for scripts and `text` for people. With a `problem`, the command has failed.
+    """
 
     data: Json
     text: str
@@ -30,12 +34,16 @@ class Report:
 
 @frozen
 class Option:
+    """One argument of a command, as `argparse` takes it."""
+
     flags: tuple[str, ...]
     details: Json
 
 
 @frozen
 class Command:
+    """A command: the function that runs it, which gives its name and help, and its options."""
+
     run: Callable[[argparse.Namespace], Report | None]
     options: Sequence[Option]
 

@@ -14,6 +14,8 @@ from at_mcp.util.escaping import defuse
 
 
 class Options(usage.Options):
+    """What follows `twist at-mcp`. If anything does, parsing it runs that command and exits."""
+
     def parseOptions(self, options: Sequence[str] | None = None) -> None:
         # Run as a service, a command would have its output logged and its exit code lost.
         if options:

@@ -25,7 +25,7 @@ _LOOPBACK_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")
 
 
 class Refusal(Exception):
-    """Answered as `{"error": ..., "message": ...}`."""
+    """An HTTP refusal, answered as `{"error": ..., "message": ...}`."""
 
     def __init__(self, status: int, error: str, message: str, **details: object) -> None:
         super().__init__(message)
@@ -61,6 +61,8 @@ def _check_local(request: Request) -> None:
 
 
 class AdmittedRequest(Request):
+    """A request that is admitted or refused from its headers, before its body is kept."""
+
     channel: Any
     _refused = False
     _received = 0
@@ -138,7 +140,11 @@ class AdmittedRequest(Request):
 
 
 class AdmissionSite(Site):
-    """`admit` raises a `Refusal` for headers that are not welcome."""
+    """
+    A site for local clients only, with limits on each request's size and time.
+
+    `admit` raises a `Refusal` for headers that are not welcome.
+    """
 
     noisy = False
     protocol = HTTPChannel  # type: ignore[assignment]

@@ -78,6 +78,10 @@ _CACHE_HINTS = {"ttlMs": 60_000, "cacheScope": "private"}
 
 
 class RpcError(Exception):
+    """
+    A JSON-RPC error: the request was at fault, or we were. A tool's failure is a result instead.
+    """
+
     def __init__(self, code: int, message: str, data: object = None) -> None:
         super().__init__(message)
         self.code = code
@@ -89,11 +93,11 @@ class RpcError(Exception):
         return {"jsonrpc": "2.0", "id": request_id, "error": error | data}
 
 
-def _refuse(constant: str) -> NoReturn:
+def _refuse_constant(constant: str) -> NoReturn:
     raise ValueError(constant)
 
 
-_STRICT = json.JSONDecoder(parse_constant=_refuse)
+_STRICT = json.JSONDecoder(parse_constant=_refuse_constant)
 
 
 def decode(body: bytes) -> Any:
@@ -126,14 +130,18 @@ def claimed_version(message: object) -> object:
 
 @define
 class Dispatcher:
-    """Answers JSON-RPC messages, for the HTTP front and the stdio front alike."""
+    """
+    The answerer of JSON-RPC messages, for the HTTP front and the stdio front alike.
+
+    All that it keeps is the requests in flight, so that they can be cancelled.
+    """
 
     _toolbox: Toolbox
     _in_flight: dict[tuple[str, object], list[Caller]] = field(factory=dict, init=False)
     _log = Logger()
 
     def check_scopes(self, grant: Grant, body: object) -> None:
-        """Raises `OutOfScope` if any call in `body` would, so that none of a batch need start."""
+        """Raises `OutOfScope` if any call in `body` is, before any of a batch has started."""
         for message in body if isinstance(body, list) else [body]:
             match message:
                 case {"method": "tools/call", "params": {"name": str(name)}}:

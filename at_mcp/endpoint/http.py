@@ -39,6 +39,8 @@ _BEARER = re.compile(r"bearer +([!-~]+)", re.IGNORECASE)
 
 @define(eq=False, slots=False)
 class McpEndpoint:
+    """The HTTP front: one route, /mcp. A client that hangs up does not cancel its call."""
+
     _roster: Roster
     _grants: GrantFile
     _dispatcher: Dispatcher

@@ -25,7 +25,11 @@ from at_mcp.util import codec
 
 @implementer(IHalfCloseableProtocol)
 class StdioFront(Protocol):
-    """`ended` fires once the input has ended and every call on it has been answered."""
+    """
+    The stdio front: one client, under one grant.
+
+    `ended` fires once the input has ended and every call on it has been answered.
+    """
 
     def __init__(self, dispatcher: Dispatcher, grant: Grant, find_identity: FindIdentity) -> None:
         self.ended: Deferred[None] = Deferred()

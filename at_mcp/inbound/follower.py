@@ -23,7 +23,7 @@ from at_mcp.inbound.frames import (
     decode,
     only_concerns_others,
     says_too_old,
-    subscription,
+    subscribe_url,
     wire_for,
 )
 from at_mcp.inbound.webhooks import uses_inbox
@@ -50,9 +50,13 @@ _FAILED = "Jetstream failed unexpectedly; the log has the cause."
 
 @define(eq=False)
 class StreamSubscription(Service):
-    """Has the stream collect for the account that it runs beneath."""
+    """
+    An account's subscription to the stream, as a service beneath that account.
 
-    _listeners: dict[str, "StreamSubscription"]
+    It lingers after it stops, so that a reload loses no event.
+    """
+
+    _subscriptions: dict[str, "StreamSubscription"]
     identity: IdentityService
     arrived: Callable[[], object]
     _started: Callable[[], object]
@@ -64,7 +68,7 @@ class StreamSubscription(Service):
 
     def startService(self) -> None:
         super().startService()
-        self._listeners[self.identity.did] = self
+        self._subscriptions[self.identity.did] = self
         self._started()
 
     def stopService(self) -> None:
@@ -74,7 +78,11 @@ class StreamSubscription(Service):
 
 
 class Follower(Service):
-    """Collects for `listeners`. A subclass says where it starts, and how a batch is saved."""
+    """
+    A connection to Jetstream that collects for `subscriptions`, and reconnects with backoff.
+
+    A subclass says where it starts, and how a batch is saved.
+    """
 
     _log = Logger()
 
@@ -85,7 +93,7 @@ class Follower(Service):
         trust: Trust,
         store: StreamProgress,
         url: str,
-        listeners: dict[str, StreamSubscription],
+        subscriptions: dict[str, StreamSubscription],
     ) -> None:
         self.connected = False
         self.skipped = 0
@@ -93,7 +101,7 @@ class Follower(Service):
         self._clock, self._network = runtime.clock, runtime.network
         self._store = store
         self._url, self._wire = url, wire_for(url)
-        self._listeners = listeners
+        self._subscriptions = subscriptions
         self._backoff = Backoff(self._clock, self._attempt, longest=_LONGEST_PAUSE)
         self._connection: Deferred[Any] | None = None
         self._next_save: IDelayedCall | None = None
@@ -127,9 +135,9 @@ class Follower(Service):
         """Whether the connection has done what it can."""
         return False
 
-    def _listener(self, did: str) -> StreamSubscription | None:
-        listener = self._listeners.get(did)
-        return listener if listener and self._clock.seconds() < listener.until else None
+    def _subscription(self, did: str) -> StreamSubscription | None:
+        subscription = self._subscriptions.get(did)
+        return subscription if subscription and self._clock.seconds() < subscription.until else None
 
     async def _attempt(self) -> float | None:
         try:
@@ -148,7 +156,7 @@ class Follower(Service):
         if not self.running:
             return
         began, saved = self._clock.seconds(), self._position
-        url = subscription(self._url, [self._network.nsid(each) for each in COLLECTIONS], cursor)
+        url = subscribe_url(self._url, [self._network.nsid(each) for each in COLLECTIONS], cursor)
         listening = listen(
             self._reactor,
             self._clock,
@@ -193,7 +201,7 @@ class Follower(Service):
         batch, self._batch = self._batch, []
         result = await self._accept(batch, self._position)
         for did in result.grown:
-            self._listeners[did].arrived()
+            self._subscriptions[did].arrived()
         if result.grown:
             self._backoff.reset()
         self._cursor_refused = False
@@ -206,7 +214,7 @@ class Follower(Service):
     def _received(self, data: bytes) -> None:
         now = self._clock.seconds()
         sampled = 0 <= now - self._heard_at < _SAMPLE_SECONDS
-        if sampled and only_concerns_others(data, self._listeners.keys()):
+        if sampled and only_concerns_others(data, self._subscriptions.keys()):
             return
         with self._surviving():
             self._read(data, now)
@@ -229,12 +237,18 @@ class Follower(Service):
         if (commit := StreamedCommit.read(self._network, frame)) is None:
             return
         for did, reasons in commit.addressed().items():
-            listener = self._listener(did)
-            if listener is None or (listener.for_inbox and OWN in reasons) or _is_old(commit):
+            subscription = self._subscription(did)
+            if (
+                subscription is None
+                or (subscription.for_inbox and OWN in reasons)
+                or _is_old(commit)
+            ):
                 continue
             before = StreamPosition(self._url, frame.cursor - 1, frame.time_us - 1)
             with self._surviving():
-                self._batch.append(Streamed(commit.event(did, reasons), before, listener.for_inbox))
+                self._batch.append(
+                    Streamed(commit.event(did, reasons), before, subscription.for_inbox)
+                )
                 self._hurry()
 
     @contextmanager
@@ -287,7 +301,7 @@ class Follower(Service):
 
 
 def _is_old(commit: StreamedCommit) -> bool:
-    """Whether its receipt may have expired. A server sends old records again after a resync."""
+    """Whether it is too old to deduplicate. A server sends old records again after a resync."""
     sent, made = commit.frame.time_us / 1e6, inf
     with suppress(ValueError, OverflowError):
         made = parse_time(string(commit.record, "createdAt") or "")

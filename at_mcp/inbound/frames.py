@@ -19,7 +19,7 @@ _DID = re.compile("did:[a-zA-Z0-9._:%-]*+")
 
 @frozen
 class Frame:
-    """`commit` is unchecked, and None for a frame that only moves the cursor."""
+    """One event on the stream. `commit` is unchecked, and None if it only moves the cursor."""
 
     cursor: int
     time_us: int
@@ -29,7 +29,7 @@ class Frame:
 
 @frozen
 class Gap:
-    """The server no longer has the events at the cursor, and starts from its oldest."""
+    """Word that the server no longer has the events at the cursor, and starts from its oldest."""
 
 
 @frozen
@@ -41,6 +41,8 @@ class Notice:
 
 
 class Wire(Protocol):
+    """One version of Jetstream's protocol: how to subscribe, and how to read a message."""
+
     @property
     def subprotocols(self) -> Sequence[str]: ...
 
@@ -56,7 +58,7 @@ class Wire(Protocol):
 
 
 class V1:
-    """Its cursor is the time in microseconds."""
+    """The first `Wire`, whose cursor is the time in microseconds."""
 
     subprotocols = ()
     keeps_seconds = 36 * 3600
@@ -73,7 +75,9 @@ class V1:
 
 
 class V2:
-    """Its cursor is the server's own sequence number, or else a time in microseconds."""
+    """
+    The second `Wire`, whose cursor is the server's sequence number, or a time in microseconds.
+    """
 
     subprotocols = ("xrpc.v1.json",)
     keeps_seconds = None
@@ -99,7 +103,7 @@ def wire_for(url: str) -> Wire:
     return V2() if urlsplit(url).path.rstrip("/").endswith(_V2) else V1()
 
 
-def subscription(url: str, collections: Sequence[str], cursor: int | None) -> str:
+def subscribe_url(url: str, collections: Sequence[str], cursor: int | None) -> str:
     parts = urlsplit(url)
     parameters = wire_for(url).filters(collections)
     if cursor is not None:

@@ -31,7 +31,11 @@ _GOLDEN = (sqrt(5) - 1) / 2
 
 
 class Inbound(MultiService):
-    """Without `background`, nothing is collected or delivered unless a tool asks."""
+    """
+    The service that gives each account its collectors and its consumer, and runs the stream.
+
+    Without `background`, nothing is collected or delivered unless a tool asks.
+    """
 
     name = "inbound"
     _log = Logger()
@@ -44,7 +48,7 @@ class Inbound(MultiService):
         self._outbox = Outbox(
             runtime.database, settings.inbound_max_events, settings.inbound_max_bytes
         )
-        self._progress = Checkpoints(runtime.database, self._outbox)
+        self._checkpoints = Checkpoints(runtime.database, self._outbox)
         self._phases = (number * _GOLDEN % 1 for number in count())
         self._stream: Jetstream | None = None
         if background and settings.jetstream:
@@ -65,7 +69,7 @@ class Inbound(MultiService):
             check_delivery(self._settings, accounts)
 
     def children(self, identity: IdentityService) -> list[IService]:
-        settings, progress = self._settings, self._progress
+        settings, checkpoints = self._settings, self._checkpoints
         polls = self._background and settings.notifications
         phase = next(self._phases) if polls else None
         children: list[IService] = []
@@ -73,13 +77,13 @@ class Inbound(MultiService):
         def arrived() -> None:
             _wake(identity)
 
-        poller = Poller(identity, progress, arrived, phase)
+        poller = Poller(identity, checkpoints, arrived, phase)
         if uses_inbox(settings, identity.account):
-            children += [poller, Inbox(progress, poller)]
+            children += [poller, Inbox(checkpoints, poller)]
         elif self._background:
             now = self._runtime.clock.seconds()
             floor = now - OVERLAP_SECONDS if polls else None
-            progress.open_for_webhook(identity.did, identity.account.id, floor, now).addErrback(
+            checkpoints.open_for_webhook(identity.did, identity.account.id, floor, now).addErrback(
                 lambda failure: self._log.warn("{problem}", problem=failure.value)
             )
             if polls:

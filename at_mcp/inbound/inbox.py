@@ -25,7 +25,11 @@ _REACTIONS_SECONDS = 1
 
 
 class Inbox(Service):
-    """`fault` says that showing an event has failed through a bug of ours."""
+    """
+    One account's inbox, which get_inbox reads and ack_inbox empties.
+
+    `fault` says that showing an event has failed through a bug of ours.
+    """
 
     name = "inbox"
     _log = Logger()

@@ -43,8 +43,10 @@ class Jetstream(Follower):
     @property
     def paused_by(self) -> list[str]:
         """The accounts that it has left behind."""
-        listeners = (self._listener(did) for did, each in self._replays.items() if each.active)
-        return [listener.identity.account.id for listener in listeners if listener]
+        subscriptions = (
+            self._subscription(did) for did, each in self._replays.items() if each.active
+        )
+        return [subscription.identity.account.id for subscription in subscriptions if subscription]
 
     @property
     def problem(self) -> str | None:
@@ -69,7 +71,7 @@ class Jetstream(Follower):
             self._begin()
             self._replay(self._replays.keys() & {identity.did})
 
-        return StreamSubscription(self._listeners, identity, arrived, started)
+        return StreamSubscription(self._subscriptions, identity, arrived, started)
 
     def startService(self) -> None:
         super().startService()
@@ -81,7 +83,7 @@ class Jetstream(Follower):
 
     def _begin(self) -> None:
         # Reading before the accounts have started would carry the cursor past their events.
-        if self.running and self._listeners and not self._backoff.running:
+        if self.running and self._subscriptions and not self._backoff.running:
             self._backoff.start()
 
     async def _run(self) -> bool:
@@ -97,7 +99,7 @@ class Jetstream(Follower):
 
     async def _accept(self, batch: list[Streamed], position: StreamPosition) -> EnqueueResult:
         result = await self._store.accept_live(batch, position, self._clock.seconds())
-        for name in {self._listeners[did].identity.name for did in result.behind}:
+        for name in {self._subscriptions[did].identity.name for did in result.behind}:
             if name not in self.paused_by:
                 self._log.warn("Jetstream leaves {name} until its lane has room.", name=name)
         self._replay(result.behind)
@@ -112,11 +114,11 @@ class Jetstream(Follower):
 
 
 class Replay(Follower):
-    """Brings one webhook's lane the events that the live connection passed over."""
+    """A connection that brings one webhook's lane the events that the live one passed over."""
 
     def __init__(self, live: Jetstream, did: str) -> None:
         super().__init__(
-            live._reactor, live._runtime, live._trust, live._store, live._url, live._listeners
+            live._reactor, live._runtime, live._trust, live._store, live._url, live._subscriptions
         )
         self._did = did
 
@@ -128,14 +130,14 @@ class Replay(Follower):
         super().startService()
         self._backoff.start()
 
-    def _listener(self, did: str) -> StreamSubscription | None:
+    def _subscription(self, did: str) -> StreamSubscription | None:
         # Also once the account has stopped: the position must not pass an event unmatched.
-        return self._listeners[did] if did == self._did else None
+        return self._subscriptions[did] if did == self._did else None
 
     async def _run(self) -> bool:
         saved = await self._store.position(self._did)
-        listener = super()._listener(self._did)
-        if saved is None or listener is None or listener.for_inbox:
+        subscription = super()._subscription(self._did)
+        if saved is None or subscription is None or subscription.for_inbox:
             self._trouble = None
             return False
         if (await self._store.outbox.state(self._did)).full:
@@ -148,4 +150,4 @@ class Replay(Follower):
         return await self._store.accept_replayed(self._did, batch, position, self._clock.seconds())
 
     def _ends(self, result: EnqueueResult) -> bool:
-        return bool(result.behind) or result.caught_up or super()._listener(self._did) is None
+        return bool(result.behind) or result.caught_up or super()._subscription(self._did) is None

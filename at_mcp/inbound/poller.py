@@ -39,9 +39,10 @@ _JUST_NOW_SECONDS = 1
 
 class Poller(Service):
     """
-    Sweeps when asked and, given a `phase`, at that fraction of every interval.
+    The service that decides when one account's notifications are swept.
 
-    `arrived` is called when events are added.
+    It sweeps when asked and, given a `phase`, at that fraction of every interval. `arrived` is
+    called when events are added.
     """
 
     name = "poller"

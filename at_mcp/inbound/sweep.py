@@ -99,9 +99,10 @@ class NotificationPage:
 @define
 class Sweeper:
     """
-    Collects for one lane. `arrived` is called when it adds events.
+    The reader of one account's notifications, which saves the new ones to its lane.
 
-    `fault` says that a notification lost its content through a bug of ours.
+    `arrived` is called when it adds events. `fault` says that a notification lost its content
+    through a bug of ours.
     """
 
     _store: Checkpoints

@@ -34,7 +34,11 @@ class NotAccepted(Exception):
 
 @frozen
 class Webhook:
-    """Its files are read for every event, so that they can be rotated while it runs."""
+    """
+    A receiver's URL, with the token and the secrets that sign what is posted to it.
+
+    Its files are read for every event, so that they can be rotated while it runs.
+    """
 
     url: str = field(repr=False)
     token: str | None = field(default=None, repr=False)
@@ -135,9 +139,10 @@ def check_delivery(settings: Settings, accounts: list[AccountConfig]) -> None:
 
 class Lane(Service):
     """
-    An idle lane has no timer. It needs no session, so it delivers while a login fails.
+    The service that delivers one account's events in order, and retries with backoff.
 
-    `emptied` is called when it has nothing left. `problem` is a failure that is not the receiver's.
+    An idle lane has no timer. It needs no session, so it delivers while a login fails. `emptied` is
+    called when it has nothing left. `problem` is a failure that is not the receiver's.
     """
 
     name = "lane"

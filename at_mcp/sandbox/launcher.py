@@ -49,7 +49,11 @@ def check_prerequisites() -> None:
 
 
 class NetworkProcess(ProcessProtocol):
-    """`ready` fires with the services' addresses. Its own remarks go to `report`."""
+    """
+    The child process that runs the reference servers.
+
+    `ready` fires with the services' addresses. Its own remarks go to `report`.
+    """
 
     def __init__(self, reactor: Any, report: Callable[[str], None]) -> None:
         self.ready: Deferred[Json] = Deferred()

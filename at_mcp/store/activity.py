@@ -13,7 +13,11 @@ _COLUMNS = "at, caller, tool, outcome, subject, text"
 
 @frozen
 class ActivityRow:
-    """`outcome` is `ok`, `unchanged` or an error's code. Only a published post has `text`."""
+    """
+    One write by an account, whether or not it succeeded.
+
+    `outcome` is `ok`, `unchanged` or an error's code. Only a published post has `text`.
+    """
 
     at: str
     grant_id: str
@@ -28,6 +32,8 @@ class ActivityRow:
 
 
 class Activity(Table):
+    """The activity log, which keeps each account's latest `KEPT_PER_ACCOUNT` rows."""
+
     @transaction
     def record(self, sql: Connection, did: str, row: ActivityRow) -> None:
         [last] = sql.execute("SELECT max(number) FROM activity WHERE did = ?", (did,)).fetchone()

@@ -22,7 +22,11 @@ class TimeSpan:
 
 @frozen
 class QueueProgress:
-    """`oldest` is the next span of its backlog. It is `held` while that has to wait for room."""
+    """
+    How far one queue's notifications have been collected.
+
+    `oldest` is the next span of its backlog. It is `held` while that has to wait for room.
+    """
 
     checkpoint: float
     overlapped_at: float
@@ -41,7 +45,7 @@ class Recheck:
 
 @frozen
 class LaneProgress:
-    """Its first queue is the one that holds posts."""
+    """How far one account's notifications have been collected. Its first queue holds the posts."""
 
     floor: float
     sweeps: int
@@ -76,6 +80,10 @@ class Saved:
 
 @frozen
 class Checkpoints(Table):
+    """
+    The poller's progress in every lane, saved in one transaction with the events that it found.
+    """
+
     outbox: Outbox
 
     @transaction

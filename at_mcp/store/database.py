@@ -35,6 +35,8 @@ class StateUnavailable(CallError):
 
 
 class Database(Protocol):
+    """Whatever runs transactions on the state, in the order that they are given."""
+
     def transact(self, work: Work[T]) -> Deferred[T]:
         """Do `work`, all or nothing, after all earlier work. Fires once it is durable."""
 
@@ -89,7 +91,7 @@ def commit_together(sql: sqlite3.Connection, batch: list[Work[Any]]) -> list[Any
 
 
 class Store(Service):
-    """Owns a state directory while it runs: its lock, its database and the writer thread."""
+    """The service that owns a state directory: its lock, its database and the writer thread."""
 
     name = "store"
     _log = Logger()

@@ -25,6 +25,8 @@ class Intent:
 
 @frozen
 class JournalEntry:
+    """A commit as the journal keeps it, with the fingerprint of the call that made it."""
+
     id: int
     fingerprint: str
     contents: Json
@@ -77,7 +79,12 @@ def sending_again(entry: int, now: float) -> Work[int]:
 
 
 class Journal(Table):
-    """`answered` is when a receipt last went out, or 0 while a caller is in doubt."""
+    """
+    The journal, which makes publishing idempotent. `accounts/publishing.py` has its states.
+
+    The column `answered` is when a receipt last went out, or 0 while a caller is in doubt. The
+    column `caller` is a grant's id.
+    """
 
     @transaction
     def earlier(self, sql: Connection, intent: Intent, now: float) -> JournalEntry | None:
@@ -86,16 +93,16 @@ class Journal(Table):
         if entry := _entry(sql, keyed, intent.did, intent.key, now - KEY_LIFETIME):
             return entry
         # A receipt that went out after this call arrived was not known to its caller.
-        alike = (
+        identical = (
             "did = ? AND fingerprint = ? AND caller = ?"
             " AND (NOT answered AND touched_at > ? OR answered > ? AND answered <= ?)"
         )
-        sameness = (intent.did, intent.fingerprint, intent.grant_id)
-        values = (*sameness, now - DOUBT_LIFETIME, intent.arrived_at, now)
+        call = (intent.did, intent.fingerprint, intent.grant_id)
+        values = (*call, now - DOUBT_LIFETIME, intent.arrived_at, now)
         if intent.key is None:
-            return _entry(sql, alike, *values)
+            return _entry(sql, identical, *values)
         # A caller left in doubt may well add a key to its second try.
-        if entry := _entry(sql, f"{alike} AND idempotency_key IS NULL", *values):
+        if entry := _entry(sql, f"{identical} AND idempotency_key IS NULL", *values):
             _forget_old(sql, now)
             sql.execute(
                 "UPDATE journal SET idempotency_key = ? WHERE id = ?", (intent.key, entry.id)

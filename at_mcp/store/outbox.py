@@ -1,17 +1,20 @@
 """
 Events that wait for their consumer, one ordered lane for each account.
 
-An event's states:
+An event goes through these states:
 
-    upstream  --offer-->      pending      if it is new and its queue has room
-    pending   --take(done)--> gone         the receiver accepted it, or the agent acknowledged it
-    pending   --set_aside-->  set aside    the operator skipped it; it takes up no room
-    set aside --replay-->     pending      at the end of the lane
-    either    --discard-->    gone
+    upstream   -> pending     `offer`, if it has not been seen and its queue has room
+    pending    -> pending     `failed`: its delivery is to be retried
+    pending    -> set aside   `set_aside`: the operator skipped it, and it takes up no room. So are
+                              the account's own commits, when an inbox takes over from a webhook
+    set aside  -> pending     `replay`, at the end of the lane
+    either     -> gone        `take`, once the receiver has accepted it or the agent has
+                              acknowledged it; or `discard`
 
-A receipt outlives the event, and deduplicates it. The event, its receipt and its collector's
-progress (`progress.py`, `stream.py`) are saved in one transaction. When receipts expire, the
-lane's floor rises past them, so that no sweep can take those events for new.
+To deduplicate it, an event is remembered as seen (in the table `receipts`) for longer than it is
+kept. The event, that row and its collector's progress (`checkpoints.py`, `stream.py`) are saved in
+one transaction. When seen rows expire, the lane's floor rises past them, so that no sweep can take
+those events for new.
 
 Room is counted by queue: a webhook's lane is one queue, and an inbox has one for posts and one
 for reactions. Nothing pending is evicted. A full queue refuses what is newer, which stays
@@ -58,7 +61,11 @@ def event_id(did: str, uri: str) -> str:
 
 @frozen
 class Event:
-    """`did` is its recipient, `at` when it happened, and `body` the JSON that is delivered."""
+    """
+    Something that was done to an account, as a collector offers it.
+
+    `did` is its recipient, `at` when it happened, and `body` the JSON that is delivered.
+    """
 
     did: str
     kind: str
@@ -100,7 +107,7 @@ class EventStatus:
 
 @frozen
 class LaneState:
-    """`behind` is whether more events wait upstream."""
+    """A summary of one account's lane. `behind` is whether more events wait upstream."""
 
     pending: int = 0
     set_aside: int = 0
@@ -132,7 +139,11 @@ class Holder:
 
 @frozen
 class Outbox(Table):
-    """Its methods that are not transactions are steps of the collectors' transactions."""
+    """
+    Every account's saved events, within limits on their number and size.
+
+    Its methods that are not transactions are steps of the collectors' transactions.
+    """
 
     max_events: int
     max_bytes: int
@@ -229,7 +240,7 @@ class Outbox(Table):
 
     @transaction
     def discard(self, sql: Connection, did: str) -> int:
-        """Drop every saved event, and say how many. Their receipts stay."""
+        """Drop every saved event, and say how many. They stay seen."""
         return sql.execute("DELETE FROM events WHERE did = ?", (did,)).rowcount
 
     @transaction

@@ -2,7 +2,16 @@
 How far each grant has read in each feed.
 
 Feeds run newest first, so a read that stops early leaves a gap below what it returned. A
-position is therefore a time and the items already returned above it, not a time alone.
+position is therefore a time and the items already returned above it, not a time alone:
+
+    (none)        -> level        or with a gap, at the first read that moves it
+    level         -> level        a read reaches down to `at`, which rises to that read's top
+    level         -> with a gap   a read stops short: `at` stays, and its items join `returned`
+    with a gap    -> with a gap   a later read skips those items, and also stops short
+    with a gap    -> level        a later read reaches down to `at`
+
+`floor` follows `OVERLAP_SECONDS` behind, once a read has reached it too, and what is below it
+leaves `returned`. A position moves only once the caller has been sent the result, and never back.
 """
 
 import json
@@ -23,6 +32,8 @@ MAX_REMEMBERED = 5000
 
 @frozen
 class Reader:
+    """Whose position it is: one grant's, in one of an account's feeds."""
+
     did: str
     grant_id: str
     feed: str
@@ -31,7 +42,7 @@ class Reader:
 @frozen
 class ReadProgress:
     """
-    What one read returned, as marks with their times.
+    What one read returned, as each item's digest with its time.
 
     Everything from `bottom` to `top` has now been returned; `top` is None if that is not known.
     """
@@ -43,7 +54,11 @@ class ReadProgress:
 
 @frozen
 class ReadPosition:
-    """All was read up to `at`. Items from `floor` on are new unless they were `returned`."""
+    """
+    How far one reader has read.
+
+    All was read up to `at`. Items from `floor` on are new unless they were `returned`.
+    """
 
     at: float
     floor: float
@@ -75,6 +90,8 @@ def _saved(sql: Connection, reader: Reader) -> ReadPosition | None:
 
 
 class ReadPositions(Table):
+    """Every saved read position. The column `caller` is a grant's id."""
+
     @transaction
     def get(self, sql: Connection, reader: Reader) -> ReadPosition | None:
         return _saved(sql, reader)

@@ -24,6 +24,8 @@ class Quota:
 
 @frozen
 class QuotaUsage:
+    """A quota, and how much of it is spent. With no window open, `resets_at` is None."""
+
     limit: int
     window_seconds: int
     used: int

@@ -1,4 +1,8 @@
-"""Opening the state file: checked, copied, migrated, and tied to one network."""
+"""
+Opening the state file: checked, copied, migrated, and tied to one network.
+
+Of what the Elixir at_mcp left in the directory, the quota is imported, and pending events stop it.
+"""
 
 import os
 import sqlite3
@@ -25,7 +29,7 @@ def migrations() -> dict[int, str]:
 
 def open_state(path: Path, network: str) -> sqlite3.Connection:
     """Raises `SetupError`, leaving the file as it was, if it cannot be trusted."""
-    refuse_unreadable(path.parent)
+    _refuse_elixir_events(path.parent)
     if check_private(path) is None:
         _create(path, network)
     with ExitStack() as on_failure:
@@ -39,7 +43,7 @@ def open_state(path: Path, network: str) -> sqlite3.Connection:
             if _version(connection) < max(migrations()):
                 _keep_copy(connection, path)
                 migrate(connection)
-            import_quota(connection, path.parent)
+            _import_elixir_quota(connection, path.parent)
         except sqlite3.Error as error:
             raise _refusal(path, error) from None
         on_failure.pop_all()
@@ -156,17 +160,21 @@ def _verify(connection: sqlite3.Connection, path: Path, network: str) -> None:
 
 @frozen
 class _Window:
+    """One account's entry in a `_QuotaFile`."""
+
     used: Annotated[int, msgspec.Meta(ge=0, le=2**53)]
     ends_at: float
 
 
 @frozen
 class _QuotaFile:
+    """The Elixir at_mcp's write-quota.json."""
+
     version: Literal[1]
     accounts: dict[str, _Window]
 
 
-def refuse_unreadable(directory: Path) -> None:
+def _refuse_elixir_events(directory: Path) -> None:
     if (path := directory / "inbound.term").exists():
         raise SetupError(
             f"{path} is the Elixir at_mcp's, and holds pending events and disconnects that this "
@@ -176,7 +184,7 @@ def refuse_unreadable(directory: Path) -> None:
         )
 
 
-def import_quota(sql: sqlite3.Connection, directory: Path) -> None:
+def _import_elixir_quota(sql: sqlite3.Connection, directory: Path) -> None:
     """Once, so that changing programs opens no new window. The file is left as it is."""
     path = directory / "write-quota.json"
     done = sql.execute("SELECT 1 FROM facts WHERE name = 'quota imported'").fetchone()

@@ -11,6 +11,8 @@ _FIRST_HOST = "first host of "
 
 @frozen
 class Tokens:
+    """One session's access and refresh tokens, and the `pds` at which they work."""
+
     did: str
     handle: str
     pds: str
@@ -20,6 +22,10 @@ class Tokens:
 
 
 class Sessions(Table):
+    """
+    Saved sessions, by the digest of their credentials, and the holds that a host put on logins.
+    """
+
     @transaction
     def load(self, sql: Connection, credentials: str) -> Tokens | None:
         row = sql.execute(
@@ -67,6 +73,8 @@ class Sessions(Table):
 
 
 class Disconnects(Table):
+    """The DIDs that the operator has disconnected."""
+
     @transaction
     def all(self, sql: Connection) -> set[str]:
         return {did for (did,) in sql.execute("SELECT did FROM disconnects")}

@@ -30,7 +30,7 @@ class Streamed:
 @frozen
 class EnqueueResult:
     """
-    The DIDs whose lanes grew, and those whose events were left upstream.
+    The outcome of saving a batch: whose lanes grew, and whose events were left upstream.
 
     `caught_up` is whether a replay has brought all that its lane missed.
     """
@@ -42,7 +42,11 @@ class EnqueueResult:
 
 @frozen
 class StreamProgress(Table):
-    """`polled` is whether the notifications are collected too."""
+    """
+    The stream's positions, saved in one transaction with the events that it brought.
+
+    `polled` is whether the notifications are collected too.
+    """
 
     outbox: Outbox
     polled: bool

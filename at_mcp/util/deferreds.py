@@ -93,7 +93,11 @@ class Deadline:
 
 @define
 class SingleFlight(Generic[T]):
-    """Work that runs once for all who ask meanwhile. One who gives up does not cancel it."""
+    """
+    Single flight: work that runs once for all who ask meanwhile.
+
+    One who gives up does not cancel it.
+    """
 
     _work: Deferred[None] | None = field(default=None, init=False)
     _waiters: list[Deferred[T]] = field(factory=list, init=False)
@@ -141,10 +145,10 @@ async def gather(pending: Iterable[Awaitable[T]]) -> list[T]:
 
 class Backoff:
     """
-    Repeats `attempt` until it returns None, pausing twice as long each time.
+    A retry loop with exponential backoff: it repeats `attempt` until that returns None.
 
     An attempt that failed returns the least number of seconds to pause, which may be 0. One that
-    raises is logged and repeated too; `fault` says so, naming the `work`, until one does not.
+    raises is logged and retried too; `fault` says so, naming the `work`, until one does not.
     """
 
     _log = Logger()
@@ -206,6 +210,8 @@ class Backoff:
 
 @define
 class _CountedLock:
+    """One key's lock, and how many hold it or wait for it."""
+
     lock: DeferredLock = field(factory=DeferredLock)
     users: int = 0
 

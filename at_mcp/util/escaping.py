@@ -5,6 +5,7 @@ import re
 
 # Of an argument that a result gives back in a field, as it was sent.
 MAX_ECHOED = 200
+_MAX_CACHED = 10_000
 
 # Characters that end a line, drive a terminal, reorder text or hide it, and halves of
 # surrogate pairs. Joiners and variation selectors stay: emoji and many scripts need them.
@@ -28,7 +29,7 @@ class _Escapes(dict[int, str | int]):
         self._unsafe = unsafe
 
     def __missing__(self, code: int) -> str | int:
-        if len(self) > _MAX_REMEMBERED:
+        if len(self) > _MAX_CACHED:
             self.clear()
         self[code] = code
         if self._unsafe.match(chr(code)):
@@ -39,7 +40,6 @@ class _Escapes(dict[int, str | int]):
         return text.translate(self) if self._unsafe.search(text) else text
 
 
-_MAX_REMEMBERED = 10_000
 _DEFUSING, _QUOTING = _Escapes(_ACTIVE_CHARACTER), _Escapes(_UNSAFE_IN_QUOTES)
 
 

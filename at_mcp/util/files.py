@@ -4,7 +4,7 @@ import json
 import os
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -130,6 +130,12 @@ def read_entries(path: Path, key: str) -> list[dict[str, Any]]:
             if isinstance(entries, list) and all(isinstance(each, dict) for each in entries):
                 return entries
     raise damaged(path, f'it must hold "version": {VERSION} and a list of "{key}", and no more')
+
+
+def check_keys(entry: dict[str, Any], known: Iterable[str]) -> None:
+    """Raises `ValueError` for any other key, which may be a misspelling."""
+    for key in entry.keys() - known:
+        raise ValueError(f"{excerpt(key)} is not a known key")
 
 
 def write_entries(path: Path, key: str, entries: list[dict[str, Any]]) -> None:

@@ -44,13 +44,19 @@ class Host:
 
 @frozen
 class Blob:
+    """Bytes with their media type, such as a picture."""
+
     data: bytes = field(repr=False)
     mime_type: str
 
 
 @frozen
 class Xrpc:
-    """Every method raises one of the four kinds of `UpstreamError`."""
+    """
+    The XRPC client, with what it has learnt of each host's rate limits.
+
+    Every method raises one of the four kinds of `UpstreamError`.
+    """
 
     http: Http
     clock: IReactorTime

@@ -29,7 +29,11 @@ CONNECT_SECONDS = 5
 
 
 class Trust:
-    """Checks a peer's name and chain against one bundle of authorities: certifi's by default."""
+    """
+    The certificate authorities that a peer's name and chain are checked against.
+
+    They are certifi's unless a `bundle` is given.
+    """
 
     def __init__(self, bundle: Path | None = None) -> None:
         self._bundle = bundle or Path(certifi.where())
@@ -46,18 +50,20 @@ class Trust:
 
 @implementer(IAgentEndpointFactory)
 class Endpoints:
+    """The maker of TCP and TLS endpoints, for the HTTP agents and the WebSocket alike."""
+
     def __init__(self, reactor: Any, trust: Trust) -> None:
         self._reactor = reactor
         self._trust = trust
         # An agent asks for every request, and a new TLS context costs more than the request.
-        self._remembered = lru_cache(maxsize=256)(self.to)
+        self._cached = lru_cache(maxsize=256)(self.to)
 
     def to(self, host: str, port: int, secure: bool) -> IStreamClientEndpoint:
         endpoint = HostnameEndpoint(self._reactor, host, port, timeout=CONNECT_SECONDS)
         return wrapClientTLS(self._trust.for_host(host), endpoint) if secure else endpoint
 
     def endpointForURI(self, uri: URI) -> IStreamClientEndpoint:
-        return self._remembered(uri.host.decode("ascii"), uri.port, uri.scheme != b"http")
+        return self._cached(uri.host.decode("ascii"), uri.port, uri.scheme != b"http")
 
 
 def is_public(host: str) -> bool:
@@ -67,18 +73,24 @@ def is_public(host: str) -> bool:
 
 
 class _PublicReceiver(proxyForInterface(IResolutionReceiver)):  # type: ignore[misc]
+    """A receiver of a name's addresses that is told only of the public ones."""
+
     def addressResolved(self, address: IAddress) -> None:
         if is_public(getattr(address, "host", "")):
             self.original.addressResolved(address)
 
 
 class _PublicResolver(proxyForInterface(IHostnameResolver)):  # type: ignore[misc]
+    """A resolver that finds only public addresses."""
+
     def resolveHostName(self, receiver: IResolutionReceiver, *args: Any, **kwargs: Any) -> Any:
         return self.original.resolveHostName(_PublicReceiver(receiver), *args, **kwargs)
 
 
 @frozen
 class _PublicReactor:
+    """A reactor that resolves names with `_PublicResolver`, and is otherwise the real one."""
+
     _reactor: Any
 
     @property

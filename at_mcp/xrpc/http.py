@@ -27,12 +27,12 @@ from at_mcp import __version__
 from at_mcp.xrpc.endpoints import Endpoints, Trust, public_only
 
 MAX_ANSWER_BYTES = 32 * 1024 * 1024
+MAX_HEAD_BYTES = 256 * 1024
 # A POST on a connection that the peer has just closed cannot be told from one that it
 # processed, so POSTs reuse a connection only briefly. A GET is simply sent again.
 _IDLE_SECONDS = {"GET": 60, "POST": 2}
 _IDLE_CONNECTIONS_PER_HOST = 128
 _DRAIN_SECONDS = 1
-MAX_HEAD_BYTES = 256 * 1024
 
 _ENCODING = b"unread-content-encoding"
 _GZIP = 16 + zlib.MAX_WBITS
@@ -52,6 +52,8 @@ class AnswerTooLarge(AnswerLost):
 
 @frozen
 class Request:
+    """One HTTP request. Its headers and body may hold secrets, so its repr leaves them out."""
+
     method: Literal["GET", "POST"]
     url: str
     headers: Mapping[str, str] = field(factory=dict, repr=False)
@@ -64,17 +66,28 @@ class Request:
 
 @frozen
 class Answer:
+    """One whole HTTP response, inflated."""
+
     status: int
     headers: Mapping[str, str]  # Names are in lower case.
     body: bytes = field(repr=False)
 
 
 class Http(Protocol):
+    """Whatever sends a request and gives back its answer."""
+
     async def send(self, request: Request) -> Answer:
         """Raises `NeverSent` or `AnswerLost`. Cancelling it closes the connection."""
 
 
 class PooledHttp(Service):
+    """
+    The real `Http`, which keeps connections for reuse.
+
+    Strangers' URLs have pools of their own, so that none is given a connection to a private
+    address.
+    """
+
     name = "http"
 
     def __init__(self, reactor: Any, trust: Trust) -> None:
@@ -102,8 +115,8 @@ class PooledHttp(Service):
             if request.status_only:
                 reading.addTimeout(_DRAIN_SECONDS, self._reactor).addErrback(lambda _: b"")
             body = await reading
-        except TooLarge:
-            raise AnswerTooLarge(f"its answer is over {request.max_bytes} bytes") from None
+        except AnswerTooLarge:
+            raise
         except Exception as cause:
             raise _classify(cause) from None
         headers = {
@@ -145,7 +158,7 @@ def _classify(cause: Exception) -> Exception:
 
 @implementer(IBodyProducer)
 class _WholeBody:
-    """One write, where treq's own producer would take a turn of the reactor for each chunk."""
+    """A request's body in one write. treq's producer takes a turn of the reactor for each chunk."""
 
     def __init__(self, body: bytes) -> None:
         self._body = body
@@ -165,11 +178,11 @@ class _WholeBody:
         pass
 
 
-class TooLarge(Exception):
-    pass
-
-
 class _BoundedHead(HTTP11ClientProtocol):
+    """
+    An HTTP client connection that hangs up on a status line and headers past `MAX_HEAD_BYTES`.
+    """
+
     _head_bytes: int | None = None
 
     def request(self, request: Any) -> Any:
@@ -189,6 +202,13 @@ class _BoundedHead(HTTP11ClientProtocol):
 
 
 class BoundedPool(HTTPConnectionPool):
+    """
+    A pool of `_BoundedHead` connections.
+
+    Twisted has no public way to choose a pool's protocol, so this extends its private factory. That
+    is why pyproject.toml gives Twisted a ceiling.
+    """
+
     class _factory(HTTPConnectionPool._factory):  # type: ignore[misc,valid-type]
         # Otherwise it logs two lines for every connection.
         noisy = False
@@ -200,7 +220,11 @@ class BoundedPool(HTTPConnectionPool):
 @implementer(IAgent)
 @frozen
 class StillCompressed:
-    """Leaves inflating to `BoundedBody`. treq would inflate each chunk whole, layer on layer."""
+    """
+    An agent that leaves inflating to `BoundedBody`.
+
+    treq would inflate each chunk whole, layer on layer.
+    """
 
     _agent: IAgent
 
@@ -219,10 +243,14 @@ def _hide_encoding(response: IResponse) -> IResponse:
 
 
 class BoundedBody(protocol.Protocol):
-    """Fails with `TooLarge` as soon as it inflates past `max_bytes`. Cancelling it hangs up."""
+    """
+    A reader of one response's body. Cancelling it hangs up.
+
+    It fails with `AnswerTooLarge` as soon as the body inflates past `max_bytes`.
+    """
 
     def __init__(self, max_bytes: int) -> None:
-        self._room = max_bytes
+        self._max_bytes = self._room = max_bytes
         self._chunks: list[bytes] = []
         self._inflater: Any = None
         self._done: Deferred[bytes] = Deferred(lambda _: self._hang_up(CancelledError()))
@@ -245,7 +273,7 @@ class BoundedBody(protocol.Protocol):
         self._chunks.append(data)
         self._room -= len(data)
         if self._room < 0:
-            self._hang_up(TooLarge())
+            self._hang_up(AnswerTooLarge(f"its answer is over {self._max_bytes} bytes"))
 
     def connectionLost(self, reason: Failure = protocol.connectionDone) -> None:
         if self._done.called:

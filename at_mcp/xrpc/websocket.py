@@ -66,6 +66,8 @@ async def listen(
 
 
 class _Listener(WebSocketClientProtocol):
+    """The client's end of the connection. It pings, and hangs up on a peer that stays silent."""
+
     def __init__(
         self, clock: IReactorTime, opened: Callable[[], object], received: Callable[[bytes], object]
     ) -> None:

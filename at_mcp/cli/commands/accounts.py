@@ -27,7 +27,6 @@ from at_mcp.cli.declaration import (
 )
 from at_mcp.errors import CallError, Code, SetupError
 from at_mcp.protocol import syntax
-from at_mcp.protocol.syntax import Json
 from at_mcp.settings import SECONDS, Settings, whole_number
 from at_mcp.util.escaping import defuse
 
@@ -48,16 +47,6 @@ def _handle(text: str) -> str:
     if not syntax.is_actor(handle) and "@" not in handle:
         raise ValueError("must be a whole handle, such as my-agent.bsky.social")
     return handle
-
-
-def public(account: AccountConfig) -> Json:
-    credentials = account.credentials
-    return {
-        "id": account.id,
-        "handle": credentials.handle,
-        "did": account.did,
-        "service": credentials.service,
-    }
 
 
 def change(
@@ -154,7 +143,12 @@ def _revoke_all(settings: Settings, name: str) -> int:
 def _report(
     settings: Settings, account: AccountConfig, done: str, then: str, **more: object
 ) -> Report:
-    data = {"account": public(account), "file": str(settings.accounts_file), **more, "next": then}
+    data = {
+        "account": account.described(),
+        "file": str(settings.accounts_file),
+        **more,
+        "next": then,
+    }
     who = f"{account.id} (@{account.credentials.handle}, {account.did})"
     return Report(data, f"{done} {who}. {then}")
 
@@ -244,7 +238,7 @@ def remove(options: Namespace) -> Report:
 def list_(options: Namespace) -> Report:
     """List the saved accounts."""
     accounts = saved(settings_for(options)).values()
-    rows = [public(account) for account in accounts]
+    rows = [account.described() for account in accounts]
     text = table(
         ("NAME", "HANDLE", "DID", "SERVICE"),
         [list(row.values()) for row in rows],

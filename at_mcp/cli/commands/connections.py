@@ -12,8 +12,7 @@ from typing import get_args
 from attrs import frozen
 
 from at_mcp.accounts.config import AccountConfig
-from at_mcp.accounts.grants import IssuedGrant, Scope, digest_of, new_grant_id, new_token
-from at_mcp.cli.commands.accounts import public
+from at_mcp.accounts.grants import SCOPES, IssuedGrant, digest_of, new_grant_id, new_token
 from at_mcp.cli.declaration import (
     NAME,
     Report,
@@ -44,7 +43,11 @@ _DAY = 86400
 
 @frozen
 class McpHost:
-    """`form` writes out a server's descriptor. The first of `transports` is the best."""
+    """
+    An application that runs MCP servers, such as Claude Code, and `where` it is configured.
+
+    `form` writes out a server's descriptor. The first of `transports` is the best.
+    """
 
     where: str
     form: Callable[[Json], str]
@@ -158,7 +161,7 @@ def stdio_descriptor(account: AccountConfig, port: int, token: str) -> Json:
     option("--host", choices=HOSTS, help="print what this host takes, with its defaults"),
     option(
         "--scope",
-        choices=get_args(Scope),
+        choices=SCOPES,
         default="manage",
         help="what it may do (default: manage)",
     ),
@@ -191,7 +194,7 @@ def connection(options: Namespace) -> Report:
     mcp = describe(account, settings.port, token)
     configuration = host.form(mcp)
     data: Json = {
-        "account": public(account),
+        "account": account.described(),
         "mcp": mcp,
         "grant": grant.described(),
         "service_configuration": {"AT_MCP_ACCOUNTS_FILE": str(settings.accounts_file)},

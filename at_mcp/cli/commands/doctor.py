@@ -30,6 +30,8 @@ _LOGINS_AT_ONCE = 8
 
 @frozen
 class Finding:
+    """The result of one check. If it failed, `message` says how to mend that."""
+
     check: str
     ok: bool
     message: str

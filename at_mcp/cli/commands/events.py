@@ -9,7 +9,7 @@ from msgspec import UNSET, UnsetType
 from at_mcp.accounts.config import Receiver, account_name
 from at_mcp.admin import Backend
 from at_mcp.admin.wording import events_of, stall_of
-from at_mcp.cli.commands.accounts import change, public
+from at_mcp.cli.commands.accounts import change
 from at_mcp.cli.declaration import (
     NAME,
     NO_DAEMON,
@@ -48,7 +48,7 @@ def delivery(options: Namespace) -> Report:
     account, then = change(settings, options.name, lambda old: evolve(old, delivery=chosen))
     if receiver and not os.path.isfile(options.token_file):
         then += f" No event can be delivered until {options.token_file} holds the token."
-    data = {"account": public(account), "delivery": receiver and asdict(receiver), "next": then}
+    data = {"account": account.described(), "delivery": receiver and asdict(receiver), "next": then}
     return Report(data, f"Set the delivery of {account.id}. {then}")
 
 
