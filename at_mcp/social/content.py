@@ -14,17 +14,6 @@ from at_mcp.social.richtext import Facet, rich_text
 _IMAGE_LISTS = {"embed.images": "images", "embed.gallery": "items"}
 _CONTENT = ("text", "facets", "langs", "tags", "embed")
 _QUOTING = ("embed.record", "embed.recordWithMedia")
-_UNAVAILABLE = {
-    "embed.record#viewNotFound": "not_found",
-    "embed.record#viewBlocked": "blocked",
-    "embed.record#viewDetached": "detached",
-}
-_QUOTABLE = {
-    "feed.defs#generatorView": "feed",
-    "graph.defs#listView": "list",
-    "graph.defs#starterPackViewBasic": "starter_pack",
-    "labeler.defs#labelerView": "labeler",
-}
 
 
 @define
@@ -244,6 +233,19 @@ def _card_author(card: Json) -> str | None:
             if found and did in handles:
                 return handles[did]
     return None
+
+
+_UNAVAILABLE = {
+    "embed.record#viewNotFound": "not_found",
+    "embed.record#viewBlocked": "blocked",
+    "embed.record#viewDetached": "detached",
+}
+_QUOTABLE = {
+    "feed.defs#generatorView": "feed",
+    "graph.defs#listView": "list",
+    "graph.defs#starterPackViewBasic": "starter_pack",
+    "labeler.defs#labelerView": "labeler",
+}
 
 
 def _quote(network: Network, view: Json) -> Quote:

@@ -29,12 +29,6 @@ _BRIEF_BODY_LIMIT = 400
 _ASIDE_LIMIT = 2000
 _BRIEF_ASIDE_LIMIT = 60
 _DAY = 24 * 3600
-_ABSENCES = {
-    "not_found": say("deleted or not found"),
-    "blocked": say("blocked"),
-    "detached": say("removed by its author"),
-    "unhydrated": say("not loaded here"),
-}
 
 
 def heading_text(post: Authored, brief: bool = False) -> Text:
@@ -159,6 +153,14 @@ def reference_text(record: Authored, web_url: str | None) -> Text:
     if record.cid and web_url:
         return say("uri: {} cid: {} link: {}", uri, identifier(record.cid), address(web_url))
     return say("uri: {} link: {}", uri, address(web_url)) if web_url else say("uri: {}", uri)
+
+
+_ABSENCES = {
+    "not_found": say("deleted or not found"),
+    "blocked": say("blocked"),
+    "detached": say("removed by its author"),
+    "unhydrated": say("not loaded here"),
+}
 
 
 def absence_text(status: str) -> Text:

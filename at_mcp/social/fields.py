@@ -30,14 +30,6 @@ T = TypeVar("T")
 _FACTOR = 4
 # The rest of the 4 KB is for what is added later: moderation notes, or an event's own fields.
 _SPARE = 3000
-# Entries in a list and characters in a string, for each copy in turn until one fits.
-_ABRIDGEMENTS = ((200, maxsize), (20, maxsize), (20, 3000), (20, 500), (4, 100), (0, 0))
-_LABELS_KEPT = 100
-# Deeper than anything that is read.
-_DEPTH_KEPT = 16
-# Only words may be cut short. Half an address would name something else.
-_WORDS = ("text", "alt", "title", "description", "name", "displayName", "pronouns")
-_IDENTIFIER = re.compile(r"[a-zA-Z0-9._:/%~+#-]{0,1000}")
 
 _STRING = r'"([^"\\]*+(?:\\.[^"\\]*+)*+)"'
 _REFERENCE = re.compile(f'(?:uri|did)":{_STRING}')
@@ -164,6 +156,10 @@ def _growth(json: str) -> int:
     return 2 * json.count("\\") + _ESCAPE * count_unsafe(json)
 
 
+# Entries in a list and characters in a string, for each copy in turn until one fits.
+_ABRIDGEMENTS = ((200, maxsize), (20, maxsize), (20, 3000), (20, 500), (4, 100), (0, 0))
+
+
 def _copies(view: Json, whole: bool) -> Iterator[Json]:
     """Ever smaller, beginning with `view` itself if `whole` or if there is nothing to cut."""
     if whole:
@@ -174,6 +170,14 @@ def _copies(view: Json, whole: bool) -> Iterator[Json]:
         elif not whole:
             yield view
         whole = True
+
+
+_LABELS_KEPT = 100
+# Deeper than anything that is read.
+_DEPTH_KEPT = 16
+# Only words may be cut short. Half an address would name something else.
+_WORDS = ("text", "alt", "title", "description", "name", "displayName", "pronouns")
+_IDENTIFIER = re.compile(r"[a-zA-Z0-9._:/%~+#-]{0,1000}")
 
 
 @define

@@ -25,14 +25,8 @@ from at_mcp.social.profiles import Profile, account_name, field_text, profile_as
 from at_mcp.social.text import Text, address, counted, identifier, join, lines, say, shortened
 
 PURPOSES = {"curate": "curatelist", "moderation": "modlist", "reference": "referencelist"}
-_PURPOSE_WORDS = {f"graph.defs#{token}": word for word, token in PURPOSES.items()}
 _NAME_LIMIT = 200
 _DESCRIPTION_LIMIT = 3000
-_LIST_KINDS = {
-    "curate": say("curation list"),
-    "moderation": say("moderation list"),
-    "reference": say("starter pack's list"),
-}
 
 
 def purpose_token(network: Network, purpose: str) -> str:
@@ -149,6 +143,9 @@ class Feed(Made):
     is_online: bool | None = None
     is_valid: bool | None = None
     viewer: FeedViewer | UnsetType = UNSET
+
+
+_PURPOSE_WORDS = {f"graph.defs#{token}": word for word, token in PURPOSES.items()}
 
 
 @bounded
@@ -268,6 +265,13 @@ def _list_viewer(view: Json) -> ListViewer | UnsetType:
 def _pack_feed(view: Json) -> PackFeed:
     creator = string(child(view, "creator"), "handle")
     return PackFeed(string(view, "uri"), string(view, "displayName"), creator)
+
+
+_LIST_KINDS = {
+    "curate": say("curation list"),
+    "moderation": say("moderation list"),
+    "reference": say("starter pack's list"),
+}
 
 
 def list_text(summary: AccountList) -> Text:

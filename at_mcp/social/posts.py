@@ -44,18 +44,6 @@ from at_mcp.social.text import (
 )
 
 _REASONS = {"feed.defs#reasonRepost": "repost", "feed.defs#reasonPin": "pin"}
-_STATUSES = {
-    "feed.defs#postView": "available",
-    "feed.defs#notFoundPost": "not_found",
-    "feed.defs#blockedPost": "blocked",
-}
-
-_REPLIERS = {
-    "mentioned": say("accounts it mentions"),
-    "following": say("accounts the author follows"),
-    "followers": say("the author's followers"),
-    "unsupported": say("a rule unknown here"),
-}
 
 
 @define
@@ -178,6 +166,13 @@ def feed_post_of(network: Network, item: Json) -> Post:
     return post
 
 
+_STATUSES = {
+    "feed.defs#postView": "available",
+    "feed.defs#notFoundPost": "not_found",
+    "feed.defs#blockedPost": "blocked",
+}
+
+
 def post_status(network: Network, view: Json) -> str:
     """Of something that stands where a post may: available, not_found, blocked or unsupported."""
     return _STATUSES.get(kind_of(network, view), "unsupported")
@@ -258,6 +253,14 @@ def _whose(post: Answered) -> Text:
     if post.status == "available":
         return account_name(post.author, post.author_did)
     return say("a post ({})", absence_text(post.status))
+
+
+_REPLIERS = {
+    "mentioned": say("accounts it mentions"),
+    "following": say("accounts the author follows"),
+    "followers": say("the author's followers"),
+    "unsupported": say("a rule unknown here"),
+}
 
 
 def _reply_rule(post: Post) -> Text:

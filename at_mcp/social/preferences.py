@@ -25,7 +25,6 @@ _Convert = Callable[[Network, Any], Any]
 FOLLOWING = "following"
 _KIND = "savedFeedsPrefV2"
 _OLD_KIND = "savedFeedsPref"
-_TYPES = {"feed.generator": "feed", "graph.list": "list"}
 
 
 @frozen
@@ -273,6 +272,9 @@ def _items(saved: PreferenceList) -> list[Json]:
     values = dict.fromkeys([*pinned, *_strings(old, "saved")])
     items = [_item(saved, value, value in pinned) for value in values]
     return [item for item in items if item["type"]]
+
+
+_TYPES = {"feed.generator": "feed", "graph.list": "list"}
 
 
 def _item(saved: PreferenceList, value: str, pinned: bool) -> Json:

@@ -37,9 +37,6 @@ TAG_GRAPHEMES, TAG_BYTES = 64, 640
 _LONGEST_SHOWN_PATH, _CUT_PATH = 15, 13
 _FEATURE_FIELD = {"mention": "did", "link": "uri", "tag": "tag"}
 _ORDER = attrgetter("start", "end")
-_FEATURES = {f"richtext.facet#{name}": name for name in ("link", "mention", "tag")}
-# Each feature repeats its span. Together they may cover the text, and this many bytes again.
-_OVERLAP = 3000
 
 
 @frozen
@@ -162,6 +159,11 @@ class Facet:
     uri: str | None
     did: str | None
     tag: str | None
+
+
+_FEATURES = {f"richtext.facet#{name}": name for name in ("link", "mention", "tag")}
+# Each feature repeats its span. Together they may cover the text, and this many bytes again.
+_OVERLAP = 3000
 
 
 def rich_text(network: Network, raw: str, given: list[Json]) -> tuple[str, list[Facet], bool]:

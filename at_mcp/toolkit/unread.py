@@ -49,7 +49,6 @@ from at_mcp.util.escaping import excerpt
 T = TypeVar("T")
 MAX_PAGES_SCANNED = 10
 _SPARE_SECONDS = 8
-_RUN = re.compile(r"new~([0-9]{1,12}\.[0-9]{1,9})~(.*)", re.DOTALL)
 
 
 @define(kw_only=True, slots=False)
@@ -266,6 +265,9 @@ class UnreadReader(Generic[T]):
         limit = self.arguments.limit
         entries = self._entries(self.first_answer, PageCursor(limit, None))[:limit]
         return ReadPosition.starting(max(min((each.time for each in entries), default=0), 0))
+
+
+_RUN = re.compile(r"new~([0-9]{1,12}\.[0-9]{1,9})~(.*)", re.DOTALL)
 
 
 def _split(cursor: str | None) -> tuple[float | None, str | None]:

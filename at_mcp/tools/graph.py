@@ -22,7 +22,6 @@ from at_mcp.tools.shared.moderation import read_moderated
 from at_mcp.tools.shared.relations import Relations, ViewerState, viewer_state_if_known
 from at_mcp.util.deferreds import gather
 
-_LEADS = {"follow": "following", "block": "blocking"}
 _NOT_SHOWN = "The network shows no such account just now, so check that it is the one you meant."
 
 
@@ -259,6 +258,9 @@ async def unmute(call: WriteCall, arguments: ActorArguments) -> MuteReceipt:
 
 def _muted_by_list(seen: ViewerState) -> bool:
     return bool(seen.viewer.get("mutedByList"))
+
+
+_LEADS = {"follow": "following", "block": "blocking"}
 
 
 def _relations(call: WriteCall, kind: str) -> Relations:

@@ -33,17 +33,6 @@ _WORDS_LIMIT = 500
 _MAX_SHORT_PAGE = 25
 _ShortLimit = Annotated[int, arg(minimum=1, maximum=_MAX_SHORT_PAGE)]
 _ASIDE_ROOM = ROOM // 4
-_SUGGESTED_ACCOUNTS = {
-    "explore": Method.appview("unspecced.getSuggestedUsersForExplore"),
-    "discover": Method.appview("unspecced.getSuggestedUsersForDiscover"),
-    "see_more": Method.appview("unspecced.getSuggestedUsersForSeeMore"),
-    "onboarding": Method.appview("unspecced.getSuggestedOnboardingUsers"),
-    "general": Method.appview("unspecced.getSuggestedUsers"),
-}
-_SUGGESTED_PACKS = {
-    "default": Method.appview("unspecced.getSuggestedStarterPacks"),
-    "onboarding": Method.appview("unspecced.getOnboardingSuggestedStarterPacks"),
-}
 
 
 @define(kw_only=True)
@@ -169,6 +158,15 @@ class SuggestedFollowsArguments(PageArguments):
             raise invalid("cursor", "works only with context browse")
 
 
+_SUGGESTED_ACCOUNTS = {
+    "explore": Method.appview("unspecced.getSuggestedUsersForExplore"),
+    "discover": Method.appview("unspecced.getSuggestedUsersForDiscover"),
+    "see_more": Method.appview("unspecced.getSuggestedUsersForSeeMore"),
+    "onboarding": Method.appview("unspecced.getSuggestedOnboardingUsers"),
+    "general": Method.appview("unspecced.getSuggestedUsers"),
+}
+
+
 @Tool.read(text=ACCOUNTS.text, stubbed="The reference network suggests no one.")
 async def get_suggested_follows(call: Call, arguments: SuggestedFollowsArguments) -> Page[Profile]:
     """Accounts that the service suggests you follow."""
@@ -192,6 +190,12 @@ async def get_suggested_follows(call: Call, arguments: SuggestedFollowsArguments
 class SuggestedPacksArguments:
     context: Literal["default", "onboarding"] = "default"
     limit: _ShortLimit = DEFAULT_PAGE
+
+
+_SUGGESTED_PACKS = {
+    "default": Method.appview("unspecced.getSuggestedStarterPacks"),
+    "onboarding": Method.appview("unspecced.getOnboardingSuggestedStarterPacks"),
+}
 
 
 @Tool.read(text=STARTER_PACKS.text, stubbed="The reference network does not serve it.")

@@ -12,10 +12,11 @@ from at_mcp.protocol.links import record_link
 from at_mcp.protocol.records import Write, check_length, picture_cid, revised
 from at_mcp.protocol.syntax import Json
 from at_mcp.social.fields import entries
+from at_mcp.social.richtext import RichText
 from at_mcp.social.text import Text, identifier, say
 from at_mcp.toolkit.receipts import EditReceipt, Receipt, RecordReceipt, edit_receipt
 from at_mcp.tools.shared.editing import existing, missing, record_uri
-from at_mcp.tools.shared.lookups import facets_of
+from at_mcp.tools.shared.lookups import find_accounts
 from at_mcp.util.escaping import excerpt
 
 LIST_NAME_BYTES = 64
@@ -100,7 +101,7 @@ class Wording:
     @classmethod
     async def of(cls, call: Call, name: str | None, description: str | None) -> "Wording":
         description = description and description.strip()
-        facets, unresolved = await facets_of(call, description or "")
+        facets, unresolved = await _facets_of(call, description or "")
         handles = ", ".join(map(excerpt, unresolved))
         note = f"These name no account, and stay plain text: {handles}." if handles else ""
         return cls(name, description, facets, note)
@@ -161,3 +162,10 @@ async def delete(
         deleted_count=len(deleted),
         deleted=deleted,
     )
+
+
+async def _facets_of(call: Call, text: str) -> tuple[list[Json] | None, list[str]]:
+    """A description's facets, None if it has none, and the handles that stay plain text."""
+    rich = RichText.of(text)
+    dids = await find_accounts(call, rich.handles)
+    return rich.facets(call.network, dids), [each for each in rich.handles if each not in dids]

@@ -30,10 +30,9 @@ from at_mcp.tools.shared.editing import (
     record_uri,
     require_own,
 )
-from at_mcp.tools.shared.relations import send_mute, subject_of
+from at_mcp.tools.shared.relations import subject_of, viewer_state_if_known
 
 _LIST_BLOCK = "graph.listblock"
-_DAYS = {"24h": 1, "7d": 7, "30d": 30}
 
 
 @frozen(kw_only=True)
@@ -91,7 +90,7 @@ class ListUnblocked(DeletionReceipt):
 async def mute_list(call: WriteCall, arguments: ModerationListArguments) -> ListMuted:
     """Privately mute everyone on a moderation list, including those added later."""
     uri = await _moderation_list(call, arguments.uri)
-    was = await send_mute(call, Method.appview("graph.muteActorList"), {"list": uri}, uri, "muted")
+    was = await _send_mute(call, Method.appview("graph.muteActorList"), {"list": uri}, uri, "muted")
     return ListMuted(action="mute_list", unchanged=was is True, uri=uri, list=uri)
 
 
@@ -99,7 +98,7 @@ async def mute_list(call: WriteCall, arguments: ModerationListArguments) -> List
 async def unmute_list(call: WriteCall, arguments: ModerationListArguments) -> ListMuted:
     """Stop muting the accounts on a list."""
     uri = arguments.uri
-    was = await send_mute(
+    was = await _send_mute(
         call, Method.appview("graph.unmuteActorList"), {"list": uri}, uri, "muted"
     )
     return ListMuted(action="unmute_list", unchanged=was is False, uri=uri, list=uri)
@@ -147,6 +146,9 @@ class WordArguments:
         if not (word := sanitized(self.value)).strip():
             raise invalid("value", "must hold a word, tag or phrase")
         check_length("value", word, graphemes=1000, bytes=10_000)
+
+
+_DAYS = {"24h": 1, "7d": 7, "30d": 30}
 
 
 @frozen(kw_only=True)
@@ -246,7 +248,7 @@ class ThreadMuted(Receipt):
 async def mute_thread(call: WriteCall, arguments: MuteThreadArguments) -> ThreadMuted:
     """Privately stop notifications from a whole thread, given any post in it."""
     root = await _root(call, await existing(call, arguments.uri, "post"))
-    was = await send_mute(
+    was = await _send_mute(
         call, Method.appview("graph.muteThread"), {"root": root}, arguments.uri, "threadMuted"
     )
     return ThreadMuted(action="mute_thread", unchanged=was is True, uri=root)
@@ -257,7 +259,7 @@ async def unmute_thread(call: WriteCall, arguments: MuteThreadArguments) -> Thre
     """Get notifications from a thread again, given any post in it."""
     post = await readable(call, arguments.uri)
     root = await _root(call, post) if post else arguments.uri
-    was = await send_mute(
+    was = await _send_mute(
         call, Method.appview("graph.unmuteThread"), {"root": root}, arguments.uri, "threadMuted"
     )
     note = "That post is gone, so it was taken for the thread's first. If it was not, name another."
@@ -269,3 +271,16 @@ async def unmute_thread(call: WriteCall, arguments: MuteThreadArguments) -> Thre
 async def _root(call: Call, post: Record) -> str:
     root = record_uri(call, reply_uri(post.value, "root"), "feed.post")
     return await call.canonical(root) if root else post.uri
+
+
+async def _send_mute(
+    call: WriteCall, method: Method, body: dict[str, str], shown: str, flag: str
+) -> bool | None:
+    """
+    Mute or unmute. Returns what the view of `shown` said of `flag` before, if there was one.
+
+    It is sent whatever the view says, since that may lag the last call.
+    """
+    seen = await viewer_state_if_known(call, shown)
+    await call.procedure(method, body)
+    return bool(seen.viewer.get(flag)) if seen else None

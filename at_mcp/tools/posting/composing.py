@@ -40,8 +40,6 @@ from at_mcp.util.deferreds import gather
 from at_mcp.xrpc.client import json_body
 
 _SAVED_SETTINGS_MAX_AGE = 30
-# A PDS reads 1,000,000 bytes of a request, which holds a little more than its writes.
-_MAX_COMMIT_BYTES = 995_000
 _REFUSALS = (Code.upstream_rejected, Code.upstream_not_implemented)
 
 
@@ -186,6 +184,10 @@ class Composer:
         saved = ["reply_rule"] if threadgate and words is None else []
         saved += ["quotes"] if postgate and quotes is None else []
         return threadgate + postgate, saved
+
+
+# A PDS reads 1,000,000 bytes of a request, which holds a little more than its writes.
+_MAX_COMMIT_BYTES = 995_000
 
 
 def _check_size(commit: Commit, is_thread: bool) -> None:

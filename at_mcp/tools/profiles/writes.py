@@ -34,7 +34,6 @@ from at_mcp.util.deferreds import gather
 
 _LINK = "actor.link"
 _MAX_LABELS = 10
-_MEMBERS_ONLY = "!no-unauthenticated"
 _DEFAULT_STATUS_MINUTES = 60
 
 
@@ -230,6 +229,9 @@ async def _update_together(
     writes = await repository.transact(plan)
     profile = next((write.record for write in writes if write.uri == own), stored.get(own))
     return _updated(profile, not writes, before, after)
+
+
+_MEMBERS_ONLY = "!no-unauthenticated"
 
 
 def _updated(profile: Record | None, unchanged: bool, before: Json, after: Json) -> EditReceipt:

@@ -28,9 +28,6 @@ from at_mcp.social.posts import Post, brief_post_text, post_text
 from at_mcp.social.text import Text, clipped, identifier, join, lines, say
 
 DEFAULT_BREADTH = 20
-# Beside each post: its number, a word on its place and a line on the replies left out.
-_MARGIN = 100
-_CUT_MARGIN = 60
 # For the post asked for, on pages after the first.
 RECAP_LIMIT = 1500
 _POST_LIMIT = ROOM - RECAP_LIMIT - 500
@@ -167,6 +164,11 @@ class Thread(Node):
     other_replies: bool | UnsetType = UNSET
     replies_cut: int | UnsetType = UNSET
     moderation_unread: str | UnsetType = UNSET
+
+
+# Beside each post: its number, a word on its place and a line on the replies left out.
+_MARGIN = 100
+_CUT_MARGIN = 60
 
 
 @define

@@ -43,9 +43,6 @@ MAX_REPLIES = 20
 _MARGIN = len("Reply 20: \n\n")
 PARENT_HEIGHT = 2
 DEFAULT_DEPTH = 2
-# Parents arrive nested in one another, so many more would overflow the JSON parser's stack.
-_WALK_HEIGHT = 300
-_MAX_WALK_READS = 4
 _CURSOR = re.compile(r"0|[0-9]{4}\S*~\S+")
 
 
@@ -258,6 +255,11 @@ class ChainArguments:
         arg("A page's chain_before, to read further up.", code=Code.invalid_before, any_key=True),
     ] = None
     include_replies: bool = True
+
+
+# Parents arrive nested in one another, so many more would overflow the JSON parser's stack.
+_WALK_HEIGHT = 300
+_MAX_WALK_READS = 4
 
 
 @define

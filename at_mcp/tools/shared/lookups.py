@@ -7,9 +7,7 @@ from attrs import define, frozen
 
 from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code, Refused
-from at_mcp.protocol.syntax import Json
 from at_mcp.social.pages import Listing, Page
-from at_mcp.social.richtext import RichText
 from at_mcp.social.text import Text, identifier, join, say
 from at_mcp.toolkit.argument_types import Actor, PageArguments
 from at_mcp.util.deferreds import gather
@@ -70,10 +68,3 @@ async def find_accounts(call: Call, handles: Iterable[str]) -> dict[str, str]:
 
     await gather(look_up() for _ in range(_LOOKUPS_AT_ONCE))
     return dids
-
-
-async def facets_of(call: Call, text: str) -> tuple[list[Json] | None, list[str]]:
-    """A description's facets, None if it has none, and the handles that stay plain text."""
-    rich = RichText.of(text)
-    dids = await find_accounts(call, rich.handles)
-    return rich.facets(call.network, dids), [each for each in rich.handles if each not in dids]

@@ -1,5 +1,5 @@
 """
-Relations (like, repost, follow and block records) and mutes: finding, making, undoing.
+The account's relations (like, repost, follow and block records): finding, making and undoing one.
 
 The AppView lags the account's repository, so what it says is a lead and never proof.
 
@@ -60,19 +60,6 @@ async def viewer_state_if_known(call: Call, subject: str) -> ViewerState | None:
         return await call.deadline.within(_PATIENCE_SECONDS, viewer_state(call, subject))
     except (UpstreamError, OutOfTime):
         return None
-
-
-async def send_mute(
-    call: WriteCall, method: Method, body: dict[str, str], shown: str, flag: str
-) -> bool | None:
-    """
-    Mute or unmute. Returns what the view of `shown` said of `flag` before, if there was one.
-
-    It is sent whatever the view says, since that may lag the last call.
-    """
-    seen = await viewer_state_if_known(call, shown)
-    await call.procedure(method, body)
-    return bool(seen.viewer.get(flag)) if seen else None
 
 
 async def _views(call: Call, subject: str) -> object:
