@@ -41,6 +41,11 @@ class Manners:
     def heard(self, asked, answer):
         self._note_limit(asked, answer)
         world = self._world
+        if asked.method == "refreshSession" and answer.status == 200:
+            home = world.remote.homes[asked.did]
+            if home.status_at(asked.host) == "active":
+                # Its session has followed it, so it is not away, and may lose that as any can.
+                del self._logins[asked.did, home.absences, world.operator.acts]
         if asked.method == "createSession" and answer.status in (200, 401):
             home = world.remote.homes[asked.did]
             if home.status_at(asked.host) != "active" and answer.body.endswith(b"}"):
