@@ -113,6 +113,7 @@ async def test_a_request_that_could_not_leave_is_a_plain_failure(rig, agent):
 async def test_a_refused_post_leaves_no_doubt_and_frees_its_key(rig, agent):
     rig.proxy.on("createRecord", answer(429, headers={"retry-after": "5"}))
     await agent.refused("upstream_rate_limited", "post", text="one", idempotency_key="k")
+    rig.clock.skip(5)
     await agent.call("post", text="two", idempotency_key="k")
 
     assert agent.person.texts() == ["two"]

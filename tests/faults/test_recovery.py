@@ -5,7 +5,7 @@ from twisted.logger import formatEvent
 
 from at_mcp.accounts.config import Credentials
 from at_mcp.accounts.roster import Roster
-from support.clockwork import HOST, Clockwork, now_or_never
+from support.clockwork import HOST, Clockwork, MemoryDatabase, now_or_never
 
 
 def fill_disk(world, full=True):
@@ -15,7 +15,7 @@ def fill_disk(world, full=True):
 def test_a_first_start_on_a_full_disk_delivers_no_history(tmp_path):
     world = Clockwork(tmp_path)
     world.stop()
-    world.database.sql.execute("DELETE FROM lanes")
+    world.database = MemoryDatabase()
     world.mention(ago=86400)
     fill_disk(world)
     world.start()

@@ -71,6 +71,7 @@ async def test_deleting_450_members_says_how_far_it_got_and_can_be_finished(rig,
     assert "200 of 451" in stopped["message"] and stopped["retry_after"] == 30
     assert sorted(stopped["deleted"] + left) == sorted(items) and me.records(LIST)
 
+    rig.clock.skip(30)
     finished = await agent.call("delete_list", uri=uri)
     assert sorted(finished["deleted"]) == sorted([*left, uri])
     assert finished.text == f"Deleted {uri}. Records removed in all: 251."
