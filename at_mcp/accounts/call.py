@@ -283,12 +283,15 @@ class Call:
             ) from None
 
     def _check_served(self, method: Method) -> None:
-        if method.namespaced and not self.network.serves(method.name):
-            raise not_served(self.network, method.name)
+        if not self.network.serves(method.name):
+            raise _not_served(self.network, method.nsid(self.network))
 
 
 def not_served(network: Network, name: str, advice: str = "") -> CallError:
     """For a method or a record type, named without the network's namespace."""
-    nsid = network.nsid(name)
+    return _not_served(network, network.nsid(name), advice)
+
+
+def _not_served(network: Network, nsid: str, advice: str = "") -> CallError:
     reason = f"{network.label} does not serve {nsid}."
     return CallError(Code.not_served, reason, advice=advice, method=nsid)
