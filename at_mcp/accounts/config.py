@@ -54,7 +54,7 @@ class Receiver:
 
 
 @frozen
-class QuotaOverride:
+class AccountQuota:
     """An account's own quota. What it leaves as None comes from the settings."""
 
     limit: Annotated[int, Meta(ge=1)] | None = None
@@ -73,7 +73,7 @@ class AccountConfig:
     credentials: Credentials
     # None holds events for a receiver to come; UNSET leaves the choice to the settings.
     delivery: Receiver | UnsetType | None = UNSET
-    write_quota: QuotaOverride = field(factory=QuotaOverride)
+    write_quota: AccountQuota = field(factory=AccountQuota)
 
     def described(self) -> Json:
         """What may be shown of it."""
@@ -138,7 +138,7 @@ def _account(entry: Json) -> AccountConfig:
         did,
         Credentials(entry["handle"], entry["password"], service),
         delivery,
-        _shaped("write_quota", entry.get("write_quota") or {}, QuotaOverride),
+        _shaped("write_quota", entry.get("write_quota") or {}, AccountQuota),
     )
 
 

@@ -49,6 +49,8 @@ class Card:
 
 @define
 class Video:
+    """A post's video. `playlist` is the URL of its stream."""
+
     alt: str | None
     thumbnail: str | None
     playlist: str | None
@@ -132,6 +134,8 @@ class Authored(Byline):
 
 @define(kw_only=True, slots=False)
 class Counts:
+    """How often others have reacted to a post. None where the AppView does not say."""
+
     like_count: int | None = None
     repost_count: int | None = None
     reply_count: int | None = None

@@ -106,6 +106,8 @@ class PackFeed:
 
 @define(kw_only=True, slots=False)
 class StarterPack(Made):
+    """A starter pack: accounts and feeds that someone recommends to newcomers."""
+
     name: str | None
     description: str | None
     created_at: str | None

@@ -26,6 +26,8 @@ _TRIMMED = regex.compile(r"[^\s\p{P}](?:\S*[^\s\p{P}])?")
 
 @frozen(kw_only=True)
 class MutedWord:
+    """A word, phrase or tag that the account has muted."""
+
     id: str | None
     value: str
     targets: list[str]

@@ -129,6 +129,8 @@ class RecordScreen(Screen):
 
 @frozen
 class HomeFeed(PreferenceScreen):
+    """What the app leaves out of the timeline."""
+
     kind = "feedViewPref"
     which: ClassVar[dict[str, str]] = {"feed": "home"}
     hide_replies: bool = field(metadata=_stored_as("hideReplies"))
@@ -163,12 +165,16 @@ class InteractionDefaults(PreferenceScreen):
 
 @frozen
 class AdultContent(PreferenceScreen):
+    """Whether the app may show adult content."""
+
     kind = "adultContentPref"
     enabled: bool = field(metadata=_stored_as("enabled"))
 
 
 @frozen
 class Interests(PreferenceScreen):
+    """The topics from which suggestions are made."""
+
     kind = "interestsPref"
     tags: list[str] = field(
         metadata=_stored_as(
@@ -181,6 +187,8 @@ class Interests(PreferenceScreen):
 
 @frozen
 class VerificationBadges(PreferenceScreen):
+    """Whether the app hides verification badges."""
+
     kind = "verificationPrefs"
     hide_badges: bool = field(metadata=_stored_as("hideBadges"))
 

@@ -30,6 +30,8 @@ _DESCRIPTION_LIMIT = 3000
 
 @define
 class Verification:
+    """Whether an account is verified, and whether it may verify others."""
+
     verified: bool
     trusted_verifier: bool
 
@@ -93,6 +95,8 @@ class Byline:
 
 @define
 class ProfileLink:
+    """A link that an account shows on its profile."""
+
     url: str | None
     title: str | None
 
@@ -115,6 +119,8 @@ class Named:
 
 @define(kw_only=True)
 class Profile:
+    """An account as a read returns it."""
+
     did: str = ""
     handle: str | None = None
     web_url: str | None = None

@@ -2,16 +2,11 @@
 How far each grant has read in each feed.
 
 Feeds run newest first, so a read that stops early leaves a gap below what it returned. A
-position is therefore a time and the items already returned above it, not a time alone:
-
-    (none)        -> level        or with a gap, at the first read that moves it
-    level         -> level        a read reaches down to `at`, which rises to that read's top
-    level         -> with a gap   a read stops short: `at` stays, and its items join `returned`
-    with a gap    -> with a gap   a later read skips those items, and also stops short
-    with a gap    -> level        a later read reaches down to `at`
+position is therefore a time and the items already returned above it, not a time alone.
+`toolkit/unread.py` has its states.
 
 `floor` follows `OVERLAP_SECONDS` behind, once a read has reached it too, and what is below it
-leaves `returned`. A position moves only once the caller has been sent the result, and never back.
+leaves `returned`. A position never moves back.
 """
 
 import json

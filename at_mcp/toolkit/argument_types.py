@@ -61,11 +61,13 @@ BATCH = arg(minimum=1, maximum=MAX_BATCH, batch=True)
 
 @frozen(kw_only=True)
 class NoArguments:
-    pass
+    """The arguments of a tool that takes none."""
 
 
 @frozen(kw_only=True)
 class PageArguments:
+    """The arguments of a read that returns a page."""
+
     limit: Annotated[int, arg(minimum=1, maximum=MAX_PAGE)] = DEFAULT_PAGE
     cursor: Annotated[str | None, arg("From the previous page.")] = None
 

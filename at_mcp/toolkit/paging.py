@@ -35,6 +35,8 @@ _MIDPAGE = re.compile(rf"rest~([1-9][0-9]?)~((?:[\w-]{{{_KEY_LENGTH}}})*)~(.*)",
 
 @frozen(kw_only=True)
 class PostPageArguments(PageArguments):
+    """The arguments of a read that returns a page of posts."""
+
     detail: Detail = "full"
 
 

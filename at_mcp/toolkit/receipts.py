@@ -39,6 +39,8 @@ class RecordReceipt(Receipt):
 
 @frozen(kw_only=True)
 class DeletionReceipt(Receipt):
+    """The receipt for deleting records. `deleted` has their AT URIs."""
+
     uri: str | None
     note: str | None = None
     deleted: list[str]
@@ -84,6 +86,8 @@ def edit_receipt(
 
 @frozen(kw_only=True)
 class ChangeReceipt(Receipt, Generic[T]):
+    """The receipt for changing a setting, with its value before and after."""
+
     previous: T
     now: T
     note: str | None

@@ -102,6 +102,8 @@ def listed_at(view: object) -> float | None:
 
 @frozen(kw_only=True)
 class UnreadArguments(PageArguments):
+    """The arguments of a read of a feed that has a read position."""
+
     since: Annotated[
         str | None, arg("last_read for only what you have not read, or an ISO 8601 time.")
     ] = None

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from at_mcp.accounts.config import QuotaOverride, Receiver, editing_accounts, load_accounts
+from at_mcp.accounts.config import AccountQuota, Receiver, editing_accounts, load_accounts
 from at_mcp.accounts.grants import GrantFile, digest_of
 from at_mcp.errors import SetupError
 from at_mcp.service import CATALOGUE
@@ -51,7 +51,7 @@ def test_an_edit_keeps_every_optional_key_and_the_files_privacy(tmp_path):
 
     with editing_accounts(path) as loaded:
         assert loaded["agent"].delivery == Receiver(**receiver)
-        assert loaded["agent"].write_quota == QuotaOverride(limit=3)
+        assert loaded["agent"].write_quota == AccountQuota(limit=3)
 
     assert json.loads(path.read_text())["accounts"] == entries
     assert path.stat().st_mode & 0o777 == 0o600

@@ -6,7 +6,7 @@ import pytest
 from attrs import evolve
 from twisted.internet.defer import Deferred, ensureDeferred
 
-from at_mcp.accounts.config import QuotaOverride, editing_accounts
+from at_mcp.accounts.config import AccountQuota, editing_accounts
 from at_mcp.admin.operations import Operations
 from at_mcp.errors import CallError, Code, SetupError
 from support.proxy import Hold, answer
@@ -87,7 +87,7 @@ async def test_a_reload_touches_only_what_changed_and_never_falls_back(rig):
     await hold.arrived
     rig.add("other", other, password="wrong")
     with editing_accounts(rig.settings.accounts_file) as accounts:
-        accounts["agent"] = evolve(accounts["agent"], write_quota=QuotaOverride(limit=2))
+        accounts["agent"] = evolve(accounts["agent"], write_quota=AccountQuota(limit=2))
 
     rows = (await rig.daemon.operations.reload())["accounts"]
 
@@ -136,7 +136,7 @@ async def test_status_notices_a_change_that_is_not_loaded(rig, agent):
         return row["needs_reload"]
 
     assert not await needs_reload()
-    rig.add(person=agent.person, write_quota=QuotaOverride(limit=2))
+    rig.add(person=agent.person, write_quota=AccountQuota(limit=2))
     assert await needs_reload()
 
 

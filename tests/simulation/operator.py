@@ -5,7 +5,7 @@ from collections import Counter
 from attrs import evolve
 from msgspec import UNSET
 
-from at_mcp.accounts.config import AccountConfig, Credentials, QuotaOverride, Receiver
+from at_mcp.accounts.config import AccountConfig, AccountQuota, Credentials, Receiver
 from at_mcp.accounts.enrolment import try_again
 from at_mcp.errors import CallError, SetupError
 from simulation.hosting import DIRECTORY
@@ -36,7 +36,7 @@ class Operator:
     async def reload(self):
         account = self._random.choice(list(self.accounts.values()))
         password = self._world.remote.homes[account.did].make_password(account.credentials.service)
-        larger = QuotaOverride(account.write_quota.limit + 1, WINDOW_SECONDS)
+        larger = AccountQuota(account.write_quota.limit + 1, WINDOW_SECONDS)
         self._removed = account.id if self._random.random() < 0.2 else None
         self.accounts[account.id] = self._random.choice(
             [
@@ -76,7 +76,7 @@ class Operator:
         """All that an operator should have to do: no restart."""
         self._removed = None
         for name, account in self.accounts.items():
-            self.accounts[name] = evolve(account, write_quota=QuotaOverride(99, WINDOW_SECONDS))
+            self.accounts[name] = evolve(account, write_quota=AccountQuota(99, WINDOW_SECONDS))
         await self.update()
         for name in self.accounts:
             identity = await self._world.process.roster.named(name)
@@ -145,5 +145,5 @@ class Operator:
             home.did,
             Credentials(home.handle, home.make_password(home.host), home.host),
             receiver if name == "hooked" else UNSET,
-            QuotaOverride(self._random.choice([2, 4, 16]), WINDOW_SECONDS),
+            AccountQuota(self._random.choice([2, 4, 16]), WINDOW_SECONDS),
         )

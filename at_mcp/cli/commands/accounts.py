@@ -10,7 +10,7 @@ from contextlib import suppress
 from attrs import asdict, evolve
 from msgspec import UNSET
 
-from at_mcp.accounts.config import AccountConfig, Credentials, QuotaOverride, editing_accounts
+from at_mcp.accounts.config import AccountConfig, AccountQuota, Credentials, editing_accounts
 from at_mcp.admin import Backend
 from at_mcp.cli.declaration import (
     NAME,
@@ -263,7 +263,7 @@ def write_quota(options: Namespace) -> Report:
 
     What is not given is the installation's. What has been spent stays spent.
     """
-    settings, quota = settings_for(options), QuotaOverride(options.limit, options.window_seconds)
+    settings, quota = settings_for(options), AccountQuota(options.limit, options.window_seconds)
     if options.default == bool(quota.given()):
         raise SetupError("Give --limit, --window-seconds or both; or else --default alone.")
     account, then = change(settings, options.name, lambda old: evolve(old, write_quota=quota))

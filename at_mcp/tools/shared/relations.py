@@ -29,7 +29,7 @@ _SEARCHED_FOR_DUPLICATES = 1000
 @frozen
 class ViewerState:
     """
-    How the AppView says that this account stands to a record or another account.
+    This account's viewer state towards a record or another account, as the AppView has it.
 
     `viewer` is the view's own field of that name: `like`, `following`, `muted` and so on.
     """
