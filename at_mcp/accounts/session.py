@@ -21,7 +21,7 @@ from attrs import define, evolve, field
 from twisted.internet.defer import CancelledError, Deferred
 
 from at_mcp.accounts.config import Credentials
-from at_mcp.accounts.directory import Presence, Whereabouts, host_at
+from at_mcp.accounts.directory import LOOKUP_SECONDS, Presence, Whereabouts, host_at
 from at_mcp.accounts.login import GET_SESSION, Login, StatusUnknown, check_did
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
 from at_mcp.errors import CallError, Code, CredentialRefused, Refused, UpstreamError
@@ -138,8 +138,10 @@ class Session:
             return
         self.confirmed_at = self._now()
         try:
-            verdict = await self._verdict(self.host(tokens.pds), tokens, deadline)
-        except UpstreamError:
+            asking = self._verdict(self.host(tokens.pds), tokens, deadline)
+            verdict = await deadline.within(LOOKUP_SECONDS, asking)
+        except CallError:
+            deadline.check()
             return
         if verdict is not None:
             await deadline.bound(self._distrust(tokens))

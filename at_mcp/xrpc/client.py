@@ -16,7 +16,7 @@ from at_mcp.protocol.syntax import Json, format_time, is_loopback
 from at_mcp.util import codec
 from at_mcp.util.escaping import excerpt
 from at_mcp.xrpc.http import Answer, AnswerLost, AnswerTooLarge, Http, NeverSent, Request
-from at_mcp.xrpc.rate_limits import Bucket, HostLimits, seconds_to_wait, time_in
+from at_mcp.xrpc.rate_limits import HostLimits, seconds_to_wait, time_in
 
 _PROBE_SECONDS = 5
 # A PDS passes a request for another host's record on to the AppView.
@@ -109,8 +109,7 @@ class Xrpc:
         if account is not None:
             kind, _ = _cost(method, body)
             if answer.status == HTTPStatus.TOO_MANY_REQUESTS:
-                now = self.clock.seconds()
-                bucket = Bucket(0, None, 0, now + seconds_to_wait(answer.headers, now))
+                limits.hold(account, kind, seconds_to_wait(answer.headers, self.clock.seconds()))
             limits.bind(account, kind, bucket)
         return body_of(self._successful(answer, [token, password]))
 

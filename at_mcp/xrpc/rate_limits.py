@@ -113,6 +113,7 @@ class HostLimits:
     _address: Bucket | None = field(default=None, init=False)
     # By account and kind of write.
     _others: dict[tuple[str, str], Bucket] = field(factory=dict, init=False)
+    _held_until: dict[tuple[str, str], float] = field(factory=dict, init=False)
     # None once the address's limit is known, or that it has none.
     _permits_on_trust: int | None = field(default=_PERMITS_ON_TRUST, init=False)
     _probing: Deferred[object] | None = field(default=None, init=False)
@@ -148,12 +149,17 @@ class HostLimits:
         if bucket is not None:
             self._others[account, kind] = bucket
 
+    def hold(self, account: str, kind: str, seconds: float) -> None:
+        """A write got a 429. A gateway's may end sooner than the bucket that is known."""
+        self._held_until[account, kind] = self._clock.seconds() + seconds
+
     def check(self, account: str, kind: str, points: int) -> None:
         """Raises `Refused` if the host is known to have no room for this write."""
         now, own = self._clock.seconds(), self._others.get((account, kind))
         wait = max(
             self._address.wait_for(1, now) if self._address else 0,
             own.wait_for(points, now) if own else 0,
+            self._held_until.get((account, kind), now) - now,
         )
         if wait:
             until = format_time(now + wait)

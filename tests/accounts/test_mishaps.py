@@ -63,13 +63,15 @@ def test_a_refused_login_is_judged_once_the_host_says_how_the_account_stands(
     assert host.asked.count("createSession") == logins
 
 
-def test_an_answer_that_shows_no_limit_does_not_lift_a_known_one(build):
-    host = build(deleteRecord=says(502, {}), getRecord=says(400, {"error": "RecordNotFound"}))
+@pytest.mark.parametrize("gateway", [says(502, {}), Answer(429, {"retry-after": "1"}, b"")])
+def test_an_answer_that_shows_no_limit_does_not_lift_a_known_one(build, gateway):
+    host = build(deleteRecord=gateway, getRecord=says(400, {"error": "RecordNotFound"}))
     now = host.clock.seconds()
     host.answers["createRecord"] = Answer(
         200, Window(5000, 3600).spend(now, 4998).headers(now), b""
     )
     host.call("delete_post", uri=host.call("post", text="last")["uri"])
+    host.run(2)
 
     assert host.call("post", text="one more")["code"] == "upstream_rate_limited"
     assert host.asked.count("deleteRecord") == host.asked.count("createRecord") == 1
