@@ -2,8 +2,9 @@ SUPPORTED := import ensurepip, sys; sys.exit(not (3, 11) <= sys.version_info < (
 PYTHON ?= $(shell for each in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$each -c '$(SUPPORTED)' 2>/dev/null && echo $$each && break; done)
 BIN := .venv/bin
+FAMILIES := $(filter-out %/shared,$(wildcard at_mcp/tools/[a-z]*))
 
-.PHONY: install sandbox test lint docs bench snapshots
+.PHONY: install sandbox check quick coverage test lint docs bench snapshots
 
 sandbox: .venv/installed
 	$(BIN)/at-mcp sandbox $(ARGS)
@@ -11,6 +12,18 @@ sandbox: .venv/installed
 test: .venv/installed
 	bash at_mcp/sandbox/network/up --install
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+
+# All that needs no Node.
+check: .venv/installed
+	$(MAKE) --no-print-directory --jobs=2 lint quick
+
+quick: .venv/installed
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile -m 'not node' --seeds=10 $(ARGS)
+
+# The tool families and the sandbox do not count: they are tested on the reference servers.
+coverage: .venv/installed
+	$(MAKE) --no-print-directory quick ARGS='--cov --cov-report= --cov-fail-under=0 $(ARGS)'
+	$(BIN)/coverage report --omit='at_mcp/sandbox/*,$(subst $() ,,$(FAMILIES:%=%,) $(FAMILIES:%=%/*,))'
 
 install: .venv/installed
 

@@ -2,6 +2,7 @@ import gc
 import inspect
 import json
 import os
+import signal
 import socket
 from functools import cache
 
@@ -13,7 +14,8 @@ from twisted.logger import formatEvent, globalLogPublisher
 
 pytest.register_assert_rewrite("support")
 
-from support.network import reference_network  # noqa: E402
+from support.network import FakeNetwork, reference_network  # noqa: E402
+from support.node_packages import run_script  # noqa: E402
 from support.rig import Rig  # noqa: E402
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=100)
@@ -23,9 +25,15 @@ settings.load_profile("quick")
 for _name in [name for name in os.environ if name.startswith(("AT_MCP_", "BLUESKY_"))]:
     del os.environ[_name]
 
+# A background job has SIGINT ignored, and its children would inherit that. A handler they do not.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, lambda *_: None)
+
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail any test that is skipped")
+    parser.addoption("--seeds", type=int, default=200, help="how many runs to simulate")
+    parser.addoption("--first-seed", type=int, default=0, help="the seed of the first run")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -40,6 +48,13 @@ def pytest_runtest_makereport(item):
     if report.skipped and item.config.getoption("--no-skips"):
         report.outcome = "failed"
     return report
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "node" in item.fixturenames or item.get_closest_marker("reference"):
+            item.add_marker("node")
 
 
 def pytest_collection_finish():
@@ -92,9 +107,27 @@ def schemas_checked_once(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def network():
+def node():
+    """Runs a script beside Bluesky's packages. A test that uses it, however, is marked `node`."""
+    return run_script
+
+
+@pytest.fixture(scope="session")
+def reference(node):
     with reference_network() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def network(reference):
+    return reference
+
+
+@pytest.fixture
+def fake():
+    network = FakeNetwork()
+    yield network
+    network.pds.close()
 
 
 @pytest_twisted.async_yield_fixture()
@@ -121,9 +154,9 @@ def carol(network):
 
 
 @pytest.fixture(scope="session")
-def bystander(network):
+def bystander(reference):
     """An account that no test changes, so that one will do for all."""
-    return network.person()
+    return reference.person()
 
 
 @pytest_twisted.async_fixture()

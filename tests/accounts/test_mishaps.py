@@ -1,44 +1,28 @@
 """A second thing going wrong while a host is slow, limits an account or keeps it away."""
 
-import json
-
 import pytest
-from twisted.internet.defer import Deferred, ensureDeferred, maybeDeferred
+from twisted.internet.defer import Deferred, ensureDeferred
 
 from at_mcp.accounts.call import Caller
 from at_mcp.accounts.grants import Grant
 from at_mcp.service import CATALOGUE
 from at_mcp.xrpc.http import Answer
 from support.clockwork import Clockwork
+from support.pds import answer as says
 from support.rate_limits import Window
 
 SUSPENDED = {"active": False, "status": "takendown"}
 
 
-def says(status, body):
-    return Answer(status, {}, json.dumps(body).encode())
-
-
-class ScriptedHost(Clockwork):
-    """`answers` stand in for its own, by method, until they are taken away."""
-
-    def __init__(self, directory, **answers):
-        self.answers, self.asked = answers, []
-        super().__init__(directory, notifications=False)
-
-    async def send(self, request):
-        method = request.url.partition("?")[0].rpartition(".")[2]
-        if "/did:" in request.url:
-            return says(404, {})
-        self.asked.append(method)
-        answer = await maybeDeferred(self.answers.get, method)
-        return answer or await super().send(request)
-
-
 @pytest.fixture
 def build(tmp_path):
     built = []
-    yield lambda **answers: built.append(ScriptedHost(tmp_path, **answers)) or built[-1]
+
+    def build(**answers):
+        built.append(Clockwork(tmp_path, answers=answers, notifications=False))
+        return built[-1]
+
+    yield build
     for each in built:
         each.stop()
 

@@ -9,8 +9,11 @@ from twisted.internet.defer import Deferred, ensureDeferred
 from at_mcp.accounts.config import AccountQuota, editing_accounts
 from at_mcp.admin.operations import Operations
 from at_mcp.errors import CallError, Code, SetupError
+from support.network import on_the_fake
 from support.proxy import Hold, answer
 from support.timing import pause, until
+
+network = on_the_fake
 
 
 async def test_a_disconnect_outlives_a_restart_and_removal(rig, agent):
@@ -153,6 +156,7 @@ async def test_an_update_to_the_same_password_revives_an_account_that_was_refuse
     await agent.call("get_profile")
 
 
+@pytest.mark.reference
 async def test_examining_finds_a_revoked_password_while_its_access_token_works(rig, bob):
     made = bob.procedure("com.atproto.server.createAppPassword", name="brief")
     rig.add(person=bob, password=made["password"])

@@ -1,11 +1,15 @@
 """The control listener."""
 
+import pytest
 import treq
 from prometheus_client.parser import text_string_to_metric_families
 
 from at_mcp.accounts.config import Receiver
+from support.network import on_the_fake
 from support.timing import until
 from support.web import free_port
+
+network = on_the_fake
 
 MARKUP = '<script>alert("x")</script> & <b>bold</b>'
 
@@ -25,6 +29,7 @@ async def measured(rig):
     }
 
 
+@pytest.mark.reference
 async def test_it_shows_what_is_public_and_nothing_else(rig, bob):
     agent = await rig.agent(control_port=free_port())
     await agent.call("post", text=MARKUP)

@@ -197,8 +197,6 @@ async def test_a_post_interrupted_by_ctrl_c_is_logged_and_its_repeat_posts_nothi
         command,
         env=environment_of(rig),
         stderr=subprocess.PIPE,
-        # A suite that runs in the background has SIGINT ignored, and would pass that on.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     rig.cleanup.callback(process.kill)
     await hold.arrived

@@ -13,6 +13,9 @@ from at_mcp.cli.commands.connections import HOSTS, LONGEST_SERVER_NAME
 from at_mcp.cli.main import execute
 from at_mcp.service import CATALOGUE
 from support.client import McpClient
+from support.network import on_the_fake
+
+network = on_the_fake
 
 NAME = "at_mcp-agent"
 STDIO = {"command", "args", "env"}

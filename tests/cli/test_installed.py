@@ -99,7 +99,7 @@ async def test_the_embedding_example_reads_no_settings_and_posts_once(rig, bob):
     assert not rig.settings.state_dir.exists()
 
 
-async def test_the_sandbox_makes_its_round_and_leaves_nothing_after_ctrl_c(rig):
+async def test_the_sandbox_makes_its_round_and_leaves_nothing_after_ctrl_c(rig, node):
     (shown := rig.directory / "shown").touch()
     # The package cache is under the real HOME.
     environment = os.environ | rig.environment | {"TMPDIR": str(rig.directory)}

@@ -11,8 +11,11 @@ from at_mcp.accounts.grants import GrantFile
 from at_mcp.endpoint.dispatch import MAX_MESSAGE_BYTES
 from at_mcp.protocol.syntax import format_time
 from at_mcp.service import CATALOGUE
+from support.network import on_the_fake
 from support.rig import tool_call
 from support.timing import pause, until
+
+network = on_the_fake
 
 STATUS = tool_call("identity_status")
 

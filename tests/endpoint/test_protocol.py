@@ -11,8 +11,11 @@ from twisted.internet import reactor
 from twisted.internet.defer import ensureDeferred
 
 from at_mcp.endpoint.dispatch import MAX_BATCH_MESSAGES
+from support.network import on_the_fake
 from support.proxy import Hold
 from support.rig import tool_call
+
+network = on_the_fake
 
 MODERN = "2026-07-28"
 PREFIX = "io.modelcontextprotocol/"

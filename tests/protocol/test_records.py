@@ -5,7 +5,6 @@ from random import Random
 
 from at_mcp.protocol.records import is_cid, record_cid
 from at_mcp.protocol.syntax import is_post_language, tidy_language
-from support.node_packages import run_script
 
 FIRST = ["en", "ZH", "haw", "x", "i", "e", "engl", "é"]
 SUBTAGS = [
@@ -26,7 +25,7 @@ SUBTAGS = [
 ]
 
 
-def test_languages_and_cids_are_judged_as_the_pds_judges_them():
+def test_languages_and_cids_are_judged_as_the_pds_judges_them(node):
     random, cid = Random(4), record_cid({})
     texts = [
         tidy_language("-".join([random.choice(FIRST), *random.choices(SUBTAGS, k=count)]))
@@ -43,7 +42,7 @@ def test_languages_and_cids_are_judged_as_the_pds_judges_them():
         "\ud800",
     ]
 
-    verdicts = run_script(Path(__file__).with_name("official_syntax.mjs"), texts)
+    verdicts = node(Path(__file__).with_name("official_syntax.mjs"), texts)
 
     for text, theirs in zip(texts, verdicts, strict=True):
         assert {"cid": is_cid(text), "language": is_post_language(text)} == theirs, ascii(text)

@@ -9,7 +9,7 @@ from collections import defaultdict
 
 from released import samples
 from released.installation import token_in, until
-from released.remote import PASSWORD, did_of
+from support.pds import PASSWORD, did_of
 
 
 class FirstDay:

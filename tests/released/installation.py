@@ -9,11 +9,13 @@ import time
 from contextlib import closing, suppress
 from http.client import HTTPConnection
 
-from released.remote import Remote
+from support.loopback import LoopbackPds
 from support.web import free_port
 
 SIGNING_SECRET = "whsec_bWFkZSB1cCwgZm9yIHRlc3RzIG9ubHkhIQ=="
 RECEIVER_TOKEN = "made-up-receiver-token"
+_INHERITED = ("PATH", "COVERAGE_PROCESS_CONFIG")
+_NAMES = ("agent", "hooked", "resting", "spare")
 _NETWORK = """
 name = "loopback"
 label = "Loopback"
@@ -52,12 +54,12 @@ class Installation:
 
     def __init__(self, directory, namespace="app.bsky", at=None):
         self.directory = directory
-        self.remote = Remote(0 if at is None else at - time.time())
+        self.remote = LoopbackPds(*_NAMES, ahead=0 if at is None else at - time.time())
         self.port, self.control_port = free_port(), free_port()
         self._daemon = None
         network = _NETWORK.format(namespace=namespace, address=self.remote.address)
         self.environment = {
-            "PATH": os.environ["PATH"],
+            **{name: os.environ[name] for name in _INHERITED if name in os.environ},
             "HOME": str(directory),
             "AT_MCP_NETWORK": self.write("network.toml", network),
             "AT_MCP_ACCOUNTS_FILE": str(directory / "accounts.json"),

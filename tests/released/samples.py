@@ -1,6 +1,7 @@
 """Records that between them fill every field of an event, and a picture."""
 
-from released.remote import POST, STRANGER, cid_of, did_of
+from support.loopback import cid_of
+from support.pds import POST, STRANGER, did_of
 
 _TIME = "2026-01-01T00:00:00.000Z"
 _BLOB = {"$type": "blob", "ref": {"$link": cid_of(0)}, "mimeType": "image/png", "size": 1}

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import sqlite3
+from base64 import urlsafe_b64decode
 from contextlib import closing
 from pathlib import Path
 
@@ -23,7 +24,8 @@ def save(day, directory):
         [version] = sql.execute("PRAGMA user_version").fetchone()
         dump = "\n".join([*sql.iterdump(), f"PRAGMA user_version = {version};\n"])
     texts["state.sql"] = re.sub("X'([0-9A-F]+)'", _legible, dump)
-    network = {name: getattr(remote, name) for name in ("records", "timeline", "notifications")}
+    listed = {did: each.rows[::-1] for did, each in remote.notifications.items()}
+    network = {"records": remote.records, "timeline": remote.timeline, "notifications": listed}
     texts["remote.json"] = _by_line({"stopped_at": remote.seconds(), **network})
     texts["known.json"] = _by_line(day.known)
     directory.mkdir(parents=True)
@@ -36,7 +38,13 @@ def restore(directory, home):
     texts = {path.name: path.read_text("utf-8") for path in directory.iterdir()}
     network = json.loads(texts["remote.json"])
     installation = Installation(home, at=network.pop("stopped_at") + 60)
-    vars(installation.remote).update(network)
+    remote = installation.remote
+    remote.records, remote.timeline = network["records"], network["timeline"]
+    for did, rows in network["notifications"].items():
+        remote.notifications[did].rows = rows[::-1]
+    for token in re.finditer(r"e30\.([\w-]+)\.made-up0", texts["state.sql"]):
+        claims = json.loads(urlsafe_b64decode(token[1] + "=="))
+        remote.honour(token[0], claims["sub"], remote.url, claims["scope"])
     texts = _moved(texts, (_HOME, _ADDRESS), (str(home), installation.remote.address))
     for name in _FILES:
         installation.write(name, texts[name])

@@ -13,7 +13,7 @@ from unittest import mock
 
 from at_mcp import embedding
 from released.installation import Installation
-from released.remote import did_of
+from support.pds import did_of
 
 NAMESPACES = ("town.delve", "app.bsky")
 _SCOPES = ("read", "write", "manage")

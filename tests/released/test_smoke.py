@@ -6,7 +6,7 @@ from base64 import b64decode, b64encode
 
 from released import samples
 from released.installation import SIGNING_SECRET, Installation, token_in, until
-from released.remote import PASSWORD
+from support.pds import PASSWORD
 
 
 def test_it_starts_and_each_dependency_does_its_part(tmp_path):

@@ -10,9 +10,9 @@ from at_mcp.accounts.grants import Grant
 from at_mcp.service import CATALOGUE
 from at_mcp.store.journal import DOUBT_LIFETIME
 from at_mcp.toolkit.invocation import structured
-from simulation.remote import POST, STRANGER
 from simulation.rules import KINDS
 from simulation.wire import current_call
+from support.pds import POST, STRANGER
 
 _SUBJECTS = [f"at://{STRANGER}/{POST}/3kabcdefghij{last}" for last in "klm"]
 _TRIES = 4

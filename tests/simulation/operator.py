@@ -8,9 +8,9 @@ from msgspec import UNSET
 from at_mcp.accounts.config import AccountConfig, AccountQuota, Credentials, Receiver
 from at_mcp.accounts.enrolment import try_again
 from at_mcp.errors import CallError, SetupError
-from simulation.hosting import DIRECTORY
 from simulation.process import Process
 from simulation.rules import WINDOW_SECONDS
+from support.hosting import DIRECTORY
 
 
 class Operator:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from simulation.remote import POST
+from support.pds import POST
 
 WINDOW_SECONDS = 60
 KINDS = ("mention", "reply", "quote", "like", "repost")

@@ -6,9 +6,9 @@ from twisted.logger import formatEvent
 from at_mcp.protocol.network import load_network
 from at_mcp.sandbox.launcher import network_file
 from at_mcp.settings import Settings
-from simulation.hosting import DIRECTORY
 from simulation.wire import FAULTS
 from simulation.world import INCIDENTS, World
+from support.hosting import DIRECTORY
 
 # Runs in which one of these never came about would prove too little.
 PREDICAMENTS = (

@@ -7,7 +7,7 @@ from twisted.internet.defer import Deferred
 
 from at_mcp.xrpc.http import AnswerLost, NeverSent
 from simulation.manners import Manners
-from simulation.remote import Asked, answer
+from support.pds import answer
 
 # Twisted carries it into all the work that a tool call starts.
 current_call = ContextVar("current_call", default=None)
@@ -44,7 +44,7 @@ class Wire:
     async def send(self, request):
         if self._cut:
             raise NeverSent("the process is dead")
-        world, asked = self._world, Asked.of(request, current_call.get())
+        world, asked = self._world, self._world.remote.read(request, current_call.get())
         world.rules.sent(asked)
         self._manners.sent(asked)
         fault = world.wire_fault(asked)

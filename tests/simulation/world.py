@@ -10,12 +10,12 @@ from twisted.internet.task import Clock, deferLater
 from at_mcp.accounts.runtime import CALL_SECONDS
 from at_mcp.store.schema import migrate
 from simulation.agents import Agent
-from simulation.hosting import Home, Limits
 from simulation.operator import Operator
 from simulation.process import Process
 from simulation.remote import Remote
 from simulation.rules import Rules
 from simulation.wire import FAULTS
+from support.hosting import Limits
 
 STORM_SECONDS = 120
 _OPERATIONS = ("crash", "restart", "reload", "disconnect", "reconnect", "update")
@@ -53,9 +53,12 @@ class World:
         self.sql.execute("PRAGMA foreign_keys = ON")
         migrate(self.sql)
         self.rules = Rules(self)
-        homes = {f"did:plc:{n}": Home(f"did:plc:{n}", f"{n}.test") for n in ("hooked", "inboxed")}
-        page_size = random.choice([9, 9, 100])
-        self.remote = Remote(self.clock, self.rules.changed, page_size, homes, self._limits())
+        self.remote = Remote(
+            self.clock,
+            changed=self.rules.changed,
+            page_size=random.choice([9, 9, 100]),
+            limits=self._limits(),
+        )
         # Accounts whose refused login could not be told from a wrong password.
         self.mistaken = set()
         self.history = []
@@ -260,7 +263,7 @@ class World:
     async def suspend(self):
         if home := self._someone_present():
             await self._absence(home, "takendown")
-            self.remote.refresh -= {each for each in self.remote.refresh if home.did in each}
+            self.remote.revoke_refresh_tokens(home.did)
             # Lifted between a refused login and the question of why.
             if self.remote.turned_away.get(home.did, 0) > self.clock.seconds() - CALL_SECONDS:
                 self.mistaken.add(home.did)

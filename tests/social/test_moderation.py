@@ -10,7 +10,6 @@ from at_mcp.social.muted_words import muted_words
 from at_mcp.social.posts import post_of
 from at_mcp.social.preferences import PreferenceList
 from at_mcp.social.profiles import profile_of
-from support.node_packages import run_script
 from support.posts import every_page, post_view, serving_feed
 from support.preferences import entry, store
 from support.proxy import answer
@@ -116,7 +115,7 @@ def our_decisions(adult, words, views):
     ]
 
 
-def test_we_decide_as_the_app_s_own_library_does():
+def test_we_decide_as_the_app_s_own_library_does(node):
     words = [muting(word, "content") for word in ("TEA", "green tea", "茶", "🍵", "s@ssy")]
     words += [
         muting("tea"),
@@ -143,7 +142,7 @@ def test_we_decide_as_the_app_s_own_library_does():
         for settings, posts in groups
     ]
 
-    official = run_script(
+    official = node(
         Path(__file__).with_name("official_moderation.mjs"),
         {"userDid": READER, "labeler": LABELER_VIEW, "groups": given},
     )

@@ -11,7 +11,6 @@ from at_mcp.protocol.network import load_network
 from at_mcp.social import labelers, muted_words, preferences
 from at_mcp.social.preferences import PreferenceList
 from at_mcp.tools.moderation.reports import Reason, reason_type
-from support.node_packages import run_script
 from support.preferences import STRANGE, entry
 
 BLUESKY = load_network("bluesky")
@@ -126,11 +125,11 @@ def comparable(value):
     return same | ({"id": "new"} if len(value.get("id", "")) == len(new_id()) else {})
 
 
-def test_each_edit_leaves_what_the_apps_library_leaves():
+def test_each_edit_leaves_what_the_apps_library_leaves(node):
     cases = [(start, *edit) for start in ([], [FIRST_VERSION], CROWDED) for edit in ANYWHERE]
     cases += [(CROWDED, *edit) for edit in IN_THE_CROWD]
     script = Path(__file__).with_name("preference_edits.mjs")
-    theirs = run_script(script, [(start, call) for start, call, _ in cases])
+    theirs = node(script, [(start, call) for start, call, _ in cases])
 
     for (start, call, edit), expected in zip(cases, theirs, strict=True):
         saved = PreferenceList(BLUESKY, deepcopy(start))

@@ -12,7 +12,6 @@ from at_mcp.protocol.network import load_network
 from at_mcp.protocol.records import check_length, count_graphemes
 from at_mcp.protocol.syntax import is_handle
 from at_mcp.social.richtext import RichText
-from support.node_packages import run_script
 
 BLUESKY = load_network("bluesky")
 PIECES = [
@@ -44,11 +43,11 @@ def flattened(found):
 
 
 @pytest.fixture(scope="module")
-def official():
+def official(node):
     """Generated texts, each with the official library's facets and grapheme count."""
     random = Random(4)
     texts = ["".join(random.choices(PIECES, k=random.randint(1, 14))) for _ in range(10_000)]
-    results = run_script(Path(__file__).with_name("official_text.mjs"), texts)
+    results = node(Path(__file__).with_name("official_text.mjs"), texts)
     return list(zip(texts, results, strict=True))
 
 

@@ -22,7 +22,7 @@ from at_mcp.tools.posting.inputs import CardInput, ImageInput, PostInput, Prepar
 from at_mcp.tools.posting.posts import PostArguments, PostThreadArguments
 from released import samples
 from released.installation import Installation
-from released.remote import PASSWORD, POST, STRANGER, did_of
+from support.pds import PASSWORD, POST, STRANGER, did_of
 
 NETWORK = load_network("bluesky")
 RECORD = samples.mention("agent", embed={"$type": "app.bsky.embed.video", "alt": "Pouring"})

@@ -2,11 +2,10 @@
 
 import json
 import sqlite3
-from collections import Counter, defaultdict
-from urllib.parse import parse_qs, urlsplit
+from collections import Counter
 
 from attrs import evolve
-from twisted.internet.defer import ensureDeferred, fail, succeed
+from twisted.internet.defer import Deferred, ensureDeferred, fail, succeed
 from twisted.internet.task import Clock, deferLater
 from twisted.python.failure import Failure
 
@@ -24,9 +23,10 @@ from at_mcp.store.locks import AccountLocks
 from at_mcp.store.schema import migrate
 from at_mcp.toolkit.invocation import Toolbox, structured
 from at_mcp.xrpc.http import Answer, NeverSent
-from support.notifications import Notifications
+from support.hosting import FIRST_PDS
+from support.pds import PASSWORD, FakePds, answer
 
-HOST = "http://127.0.0.1:9"
+HOST = FIRST_PDS
 
 
 def now_or_never(pending):
@@ -51,21 +51,27 @@ class MemoryDatabase:
 
 class Clockwork:
     """
-    It is also the PDS and the receiver.
+    Accounts on the fake PDS, which is `pds`, and a receiver. `skew` is how far its clock is ahead.
 
-    `pages` are answered before real ones, where None stands for a real one. `receive` gives the
-    status for an event. `polls` and `posts` note each request with its time, `requests`
-    counts all that reach the PDS, and `listed` the notifications that it has sent: on the newest
-    page, and on older ones.
+    `answers` stand in for the PDS's own, by method, until they are taken away; one may be a
+    Deferred. `pages` are answered before real ones, where None stands for a real one. `receive`
+    gives the status for an event. `polls` and `posts` note each request with its time. `requests`
+    counts all that is sent to the PDS, `asked` and `statuses` what it answered, and `listed` the
+    notifications that it has sent: on the newest page, and on older ones.
     """
 
-    def __init__(self, directory, accounts=1, inbox=False, **settings):
+    def __init__(
+        self, directory, accounts=1, inbox=False, limits=None, skew=0, answers=(), **settings
+    ):
         self.clock = Clock()
         self.clock.advance(1_800_000_000)
         self.began = self.clock.seconds()
         self.database = MemoryDatabase()
         self.pages, self.polls, self.posts, self.accepted = [], [], [], []
-        self.notifications = defaultdict(Notifications)
+        self.pds = FakePds(lambda: self.clock.seconds() + skew, limits=limits, token_seconds=10**8)
+        self.notifications = self.pds.notifications
+        self.answers, self.asked, self.statuses = dict(answers), [], Counter()
+        self.last_request = None
         self.requests, self.listed = 0, Counter()
         self.reachable = True
         self.page_seconds = 0
@@ -75,9 +81,10 @@ class Clockwork:
         url = None if inbox else f"{HOST}/events"
         self.settings = Settings(network=network, delivery_url=url, **settings)
         self._locks = AccountLocks(directory / "accounts.lock")
+        homes = {f"a{n}": self.pds.register(f"a{n}", HOST) for n in range(accounts)}
         self.accounts = [
-            AccountConfig(f"a{n}", f"did:plc:a{n}", Credentials(f"a{n}.test", "password", HOST))
-            for n in range(accounts)
+            AccountConfig(name, home.did, Credentials(home.handle, PASSWORD, HOST))
+            for name, home in homes.items()
         ]
         self.start()
 
@@ -135,37 +142,37 @@ class Clockwork:
         return taken
 
     async def send(self, request):
-        url = urlsplit(request.url)
-        if url.path != "/events":
-            self.requests += 1
-            if not self.reachable:
-                raise NeverSent("no connection could be made")
-        match url.path.rpartition(".")[2]:
-            case "createSession":
-                did = json.loads(request.body)["identifier"]
-                handle = f"{did.removeprefix('did:plc:')}.test"
-                body = {"did": did, "handle": handle, "accessJwt": did, "refreshJwt": did}
-                body["didDoc"] = {"id": did}
-            case "getPreferences":
-                body = {"preferences": []}
-            case "listNotifications":
-                self.polls.append(self.elapsed)
-                if self.page_seconds:
-                    await deferLater(self.clock, self.page_seconds)
-                body = (self.pages and self.pages.pop(0)) or self._page(
-                    request, parse_qs(url.query)
-                )
-            case _:
-                self.posts.append(self.elapsed)
-                event = json.loads(request.body)
-                if (status := self.receive(event)) == 204:
-                    self.accepted.append(event["uri"])
-                body = Answer(status, {}, b"")
-        return body if isinstance(body, Answer) else Answer(200, {}, json.dumps(body).encode())
+        if request.url.endswith("/events"):
+            return self._deliver(json.loads(request.body))
+        self.requests += 1
+        if not self.reachable:
+            raise NeverSent("no connection could be made")
+        self.last_request, asked = request, self.pds.read(request)
+        self.asked.append(asked.method)
+        if asked.method == "listNotifications":
+            self.polls.append(self.elapsed)
+            if self.page_seconds:
+                await deferLater(self.clock, self.page_seconds)
+        scripted = self.answers.get(asked.method)
+        if isinstance(scripted, Deferred):
+            scripted = await scripted
+        answered = self.pds.handle(asked, lambda asked: scripted or self._serve(asked))
+        self.statuses[answered.status] += 1
+        return answered
 
-    def _page(self, request, parameters):
-        notifications = self.notifications[request.headers["authorization"].split()[1]]
-        [limit], [cursor] = parameters["limit"], parameters.get("cursor", [None])
-        page = notifications.page(int(limit), parameters["reasons"], cursor)
-        self.listed["older" if cursor else "newest"] += len(page["notifications"])
+    def _serve(self, asked):
+        if asked.method != "listNotifications":
+            return self.pds.serve(asked)
+        if page := self.pages and self.pages.pop(0):
+            return page if isinstance(page, Answer) else answer(200, page)
+        page = self.pds.serve(asked)
+        self.listed["older" if "cursor" in asked.arguments else "newest"] += page.body.count(
+            b'"reason"'
+        )
         return page
+
+    def _deliver(self, event):
+        self.posts.append(self.elapsed)
+        if (status := self.receive(event)) == 204:
+            self.accepted.append(event["uri"])
+        return Answer(status, {}, b"")

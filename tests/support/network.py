@@ -1,4 +1,4 @@
-"""Bluesky's reference servers, and people who use them directly, without at-mcp."""
+"""Bluesky's reference servers or the fake PDS, and people who use them directly, without at-mcp."""
 
 import json
 import os
@@ -8,10 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
+import pytest
 from attrs import define, evolve
 
 from at_mcp.protocol.syntax import format_time
 from at_mcp.sandbox.launcher import LAUNCHER
+from support.loopback import LoopbackPds
+from support.pds import PASSWORD
 
 _client = httpx.Client(timeout=60, trust_env=False)
 
@@ -27,6 +30,13 @@ def reference_network(**switches):
         ["bash", LAUNCHER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
     ) as process:
         yield ReferenceNetwork(json.loads(process.stdout.readline()))
+
+
+@pytest.fixture
+def on_the_fake(request):
+    """Say `network = on_the_fake` in a module, and only tests marked `reference` need Node."""
+    real = request.node.get_closest_marker("reference")
+    return request.getfixturevalue("reference" if real else "fake")
 
 
 @define
@@ -50,6 +60,32 @@ class ReferenceNetwork:
 
     def url_of(self, host):
         return self.services[{"first": "pds_url", "second": "second_pds_url"}[host]]
+
+
+class FakeNetwork:
+    """As `ReferenceNetwork`, for tests that need no more of a server than the fake PDS has."""
+
+    def __init__(self):
+        self.pds = LoopbackPds()
+        self.services = dict.fromkeys(("pds_url", "plc_url", "appview_url"), self.pds.url)
+        self.services |= {"appview_did": "did:plc:appview", "labeler_did": "did:plc:labeler"}
+
+    def control(self, route, did, applied, host):
+        assert route == "takedown"
+        self.pds.homes[did].status = "takendown" if applied else "active"
+        self.pds.revoke_refresh_tokens(did)
+
+    def settle(self):
+        """It indexes as it commits."""
+
+    def person(self):
+        with self.pds.lock:
+            home = self.pds.register(f"person{len(self.pds.homes)}", self.pds.url)
+            self.pds.honour(token := f"{home.handle}'s own", home.did, self.pds.url, "access")
+        return Person(self, home.handle, home.did, PASSWORD, PASSWORD, token)
+
+    def url_of(self, host):
+        return self.pds.url
 
 
 @define

@@ -26,6 +26,9 @@ class Notifications:
             "record": {} if reason in _COLLECTIONS else {"text": "hello"},
             "indexedAt": format_time(at),
         }
+        return self.insert(row)
+
+    def insert(self, row):
         insort(self.rows, row, key=_TIME)
         return row
 
@@ -36,7 +39,8 @@ class Notifications:
             end = bisect_left(self.rows, cursor, key=_TIME) if cursor else len(self.rows)
             self.hidden.update(row["uri"] for row in self.rows[end:start])
             start = max(end - (limit - len(found)), 0)
-            found += [row for row in self.rows[start:end][::-1] if row["reason"] in reasons]
+            cut = self.rows[start:end][::-1]
+            found += [row for row in cut if reasons is None or row["reason"] in reasons]
             cursor = _TIME(self.rows[start]) if start else None
             if cursor is None or 2 * len(found) >= limit:
                 break

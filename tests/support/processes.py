@@ -14,11 +14,12 @@ from twisted.internet.threads import deferToThread
 from support.timing import until
 
 BIN = Path(sys.executable).parent
+_INHERITED = ("PATH", "LANG", "COVERAGE_PROCESS_CONFIG")
 
 
 def environment_of(rig, **more):
     """HOME is the rig's own directory, so that no default can reach a real file."""
-    inherited = {name: os.environ[name] for name in ("PATH", "LANG") if name in os.environ}
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     return inherited | {"HOME": str(rig.directory)} | rig.environment | more
 
 

@@ -1,6 +1,5 @@
 """What holds for any tool, however it is written."""
 
-import json
 import sys
 
 import pytest
@@ -16,7 +15,6 @@ from at_mcp.service import CATALOGUE
 from at_mcp.toolkit.argument_types import NoArguments
 from at_mcp.toolkit.catalogue import Catalogue, OutOfScope
 from at_mcp.toolkit.declaration import Family, Tool
-from at_mcp.xrpc.http import Answer
 from support.clockwork import Clockwork, now_or_never
 
 POST = "app.bsky.feed.post"
@@ -27,28 +25,18 @@ class Done:
     pass
 
 
-class Accepting(Clockwork):
-    """A PDS that takes any write."""
-
-    written = ()
-
-    async def send(self, request):
-        if request.method == "GET" or request.url.endswith("createSession"):
-            return await super().send(request)
-        self.written += (request,)
-        return Answer(200, {}, b"{}")
-
-    def invoke(self, tool, scope="manage"):
-        with Caller(Grant(id="test", scope=scope)).answering() as caller:
-            calling = self.toolbox.invoke(tool, {}, lambda: self.roster.named("a0"), caller)
-            return now_or_never(calling)
+def invoke(world, tool, scope="manage"):
+    with Caller(Grant(id="test", scope=scope)).answering() as caller:
+        return now_or_never(
+            world.toolbox.invoke(tool, {}, lambda: world.roster.named("a0"), caller)
+        )
 
 
 @pytest.fixture
-def pds(tmp_path):
-    pds = Accepting(tmp_path, notifications=False, write_limit=2)
-    yield pds
-    pds.stop()
+def world(tmp_path):
+    world = Clockwork(tmp_path, notifications=False, write_limit=2)
+    yield world
+    world.stop()
 
 
 async def careless(call: WriteCall, arguments: NoArguments) -> Done:
@@ -57,34 +45,34 @@ async def careless(call: WriteCall, arguments: NoArguments) -> Done:
     return Done()
 
 
-def test_a_read_cannot_write(pds, logged):
-    assert pds.invoke(Tool.read()(careless)).error.code.name == "failed"
-    assert pds.written == ()
+def test_a_read_cannot_write(world, logged):
+    assert invoke(world, Tool.read()(careless)).error.code.name == "failed"
+    assert world.pds.records == {}
     logged.clear()
 
 
-def test_a_write_that_declares_no_quota_spends_it_all_the_same(pds):
+def test_a_write_that_declares_no_quota_spends_it_all_the_same(world):
     tool = Tool.write()(careless)
-    assert pds.invoke(tool).error is None
-    assert pds.invoke(tool).error.code.name == "write_quota_exhausted"
-    assert [len(json.loads(each.body)["writes"]) for each in pds.written] == [2]
+    assert invoke(world, tool).error is None
+    assert invoke(world, tool).error.code.name == "write_quota_exhausted"
+    assert world.asked.count("applyWrites") == 1 and len(world.pds.records) == 2
 
 
-def test_the_toolbox_checks_the_scope_for_every_front(pds):
+def test_the_toolbox_checks_the_scope_for_every_front(world):
     with pytest.raises(OutOfScope, match="careless needs a write grant, and this one is read"):
-        pds.invoke(Tool.write()(careless), "read")
-    assert pds.written == ()
+        invoke(world, Tool.write()(careless), "read")
+    assert world.pds.records == {}
 
 
-def test_a_method_of_another_namespace_keeps_its_name_and_goes_to_its_service(pds):
+def test_a_method_of_another_namespace_keeps_its_name_and_goes_to_its_service(world):
     method = Method.pds("chat.bsky.convo.sendMessage").via("did:web:chat.test#bsky_chat")
 
     async def send(call: WriteCall, arguments: NoArguments) -> Done:
         await call.procedure(method, {})
         return Done()
 
-    pds.invoke(Tool.write()(send))
-    [request] = pds.written
+    invoke(world, Tool.write()(send))
+    request = world.last_request
     assert request.url.endswith("/xrpc/chat.bsky.convo.sendMessage")
     assert request.headers["atproto-proxy"] == "did:web:chat.test#bsky_chat"
 

@@ -1,4 +1,14 @@
-"""The TypeScript client holds a result of every tool, and its errors, to the output schema."""
+"""
+The TypeScript client holds a result of every tool, and its errors, to the output schema.
+
+A tool that the tour does not name is called at its end, with its required arguments taken by name
+from `Scene.arguments`. If that will not do, write `async def visit_<tool>(call, scene)` in any
+test module under this directory.
+"""
+
+import re
+from pathlib import Path
+from runpy import run_path
 
 from attrs import define, field
 
@@ -27,6 +37,44 @@ class Tour:
     async def each(self, tools, /, **arguments):
         for tool in tools.split():
             await self(tool, **arguments)
+
+
+@define
+class Scene:
+    """`post` is my own, which Bob has liked, reposted, quoted and answered. He follows me."""
+
+    rig: object
+    me: object
+    bob: object
+    post: str
+
+    @property
+    def arguments(self):
+        me, bob = self.me, self.bob
+        single = {"actor": me.did, "uri": self.post, "query": bob.handle}
+        return single | {"actors": [me.did, bob.handle], "uris": [self.post]}
+
+
+def own_visits():
+    visits = {}
+    for path in Path(__file__).parent.rglob("test_*.py"):
+        if path != Path(__file__) and (tools := re.findall(r"def visit_(\w+)", path.read_text())):
+            module = run_path(path)
+            visits |= {tool: module[f"visit_{tool}"] for tool in tools}
+    return visits
+
+
+async def visit_the_rest(call, scene):
+    visits = own_visits()
+    for tool, listed in call.client.listed.items():
+        if tool in call.visited:
+            continue
+        if tool in visits:
+            await visits[tool](call, scene)
+        else:
+            required = listed["inputSchema"].get("required", [])
+            assert scene.arguments.keys() >= {*required}, f"write visit_{tool} beside its tests"
+            await call(tool, **{name: scene.arguments[name] for name in required})
 
 
 async def start_tour(rig, kind, person=None):
@@ -62,16 +110,11 @@ async def publish(call, network, me, bob, carol):
     return mine["uri"], answered
 
 
-async def read(call, me, bob, carol, mine):
+async def read(call, me, bob, carol):
     await call.each("identity_status get_timeline get_bookmarks get_profile")
     await call.each("get_notifications get_unread_count update_seen")
-    await call.each("get_thread get_thread_chain get_record get_post_images", uri=mine)
-    await call.each("get_likes get_reposted_by get_quotes", uri=mine)
     await call.each("get_author_feed get_actor_likes get_followers get_follows", actor=me.did)
     await call("get_known_followers", actor=carol.did)
-    await call("get_posts", uris=[mine])
-    await call("get_profiles", actors=[me.did, bob.handle])
-    await call("get_relationships", actor=me.did, others=[bob.did])
     await call("search_posts", query=bob.handle)
     await call("search_actors", query=bob.handle)
     inbox = await call("get_inbox", wait_seconds=10)
@@ -158,27 +201,32 @@ async def moderate_and_undo(call, network, bob, carol, post):
     await call("unblock", uri=blocked["uri"])
 
 
-async def visit_delve(rig, me):
-    """Returns the tools visited."""
+async def visit_delve(scene, visited):
+    """Adds to the tools `visited`."""
+    rig, me = scene.rig, scene.me
     await rig.stop()
     rig.configure(state_dir=rig.directory / "delve")
     rig.describe_network(namespace="town.delve")
     _, call = await start_tour(rig, "auto", me)
+    call.visited = visited
     membership = {"did": me.did, "status": "active", "joined": True, "suspended": False}
     rig.proxy.on("getMembership", answer(200, {"enabled": True, "membership": membership}))
     rig.proxy.on("getCodes", answer(200, {"codes": [{"code": "town-a", "available": 1}]}))
     await call.each("get_membership get_invite_codes")
-    return call.visited
+    await visit_the_rest(call, scene)
 
 
 async def test_a_result_of_every_tool_fits_its_schema(rig, network, bob, carol):
     me, call = await start_tour(rig, "auto")
     mine, theirs = await publish(call, network, me, bob, carol)
-    await read(call, me, bob, carol, mine)
+    await read(call, me, bob, carol)
     await curate_and_discover(call, rig, network, me, bob)
     await settle_preferences(call, rig, network, bob, theirs)
     await moderate_and_undo(call, network, bob, carol, theirs)
-    assert call.visited | await visit_delve(rig, me) == CATALOGUE.tools.keys()
+    network.settle()
+    await visit_the_rest(call, scene := Scene(rig, me, bob, mine))
+    await visit_delve(scene, call.visited)
+    assert call.visited == CATALOGUE.tools.keys()
 
 
 async def test_errors_pass_a_client_that_holds_them_to_the_schema(rig, network, bob):

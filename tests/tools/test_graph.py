@@ -79,3 +79,7 @@ async def test_delve_follows_in_blueskys_namespace_and_unfollows_in_both(rig, bo
 
         assert undone["deleted"] == [made["uri"], older["uri"]]
         assert not me.records(f"town.delve.graph.{kind}") + checked(me, f"graph.{kind}")
+
+
+async def visit_get_relationships(call, scene):
+    await call("get_relationships", actor=scene.me.did, others=[scene.bob.did])

@@ -1,55 +1,30 @@
 """Accounts that share a host, on a clock that the test moves."""
 
-import json
-from collections import Counter, defaultdict
-
 import pytest
 
 from at_mcp.admin.wording import events_of
 from at_mcp.xrpc.http import Answer
-from support.clockwork import Clockwork
-from support.rate_limits import Window, refusal, reported
-
-
-class LimitedHost(Clockwork):
-    """`skew` is how far its clock is ahead of ours. `answers` come before its own, by method."""
-
-    def __init__(self, directory, limit=3000, skew=0, **options):
-        self.address = Window(limit, 300)
-        self.logins = defaultdict(lambda: Window(30, 300))
-        self.writes = defaultdict(lambda: Window(5000, 3600))
-        self.methods, self.statuses, self.answers = Counter(), Counter(), {}
-        self.skew = skew
-        super().__init__(directory, **options)
-
-    async def send(self, request):
-        if request.url.endswith("/events"):
-            return await super().send(request)
-        now = self.clock.seconds() + self.skew
-        method = request.url.partition("?")[0].rpartition(".")[2]
-        windows = [self.address.spend(now)]
-        if method == "createSession":
-            windows.append(self.logins[json.loads(request.body)["identifier"]].spend(now))
-        if method == "createRecord":
-            windows.append(self.writes[json.loads(request.body)["repo"]].spend(now, 3))
-        answer = refusal(windows, now) or self.answers.pop(method, None)
-        if answer is None and method in ("createRecord", "describeServer", "muteActor"):
-            answer = Answer(200, {}, b"{}")
-        answer = answer or await super().send(request)
-        self.methods[method] += 1
-        self.statuses[answer.status] += 1
-        return reported(answer, windows, now)
-
-    def quota_used(self):
-        return self.call("identity_status")["write_quota"]["used"]
+from support.clockwork import HOST, Clockwork
+from support.hosting import Limits
+from support.rate_limits import Window
 
 
 @pytest.fixture
 def build(tmp_path):
     built = []
-    yield lambda **options: built.append(LimitedHost(tmp_path, **options)) or built[-1]
+
+    def build(limit=3000, **options):
+        built.append(host := Clockwork(tmp_path, limits=Limits((limit, 300)), **options))
+        host.address = host.pds.limits.by_host[HOST]
+        return host
+
+    yield build
     for each in built:
         each.stop()
+
+
+def quota_used(host):
+    return host.call("identity_status")["write_quota"]["used"]
 
 
 def test_a_thousand_idle_accounts_leave_half_the_window_for_calls(build):
@@ -70,14 +45,14 @@ def test_logins_alone_keep_the_pace_and_a_call_goes_ahead_of_them(build):
 
     assert "uri" in host.call("post", text="hello", account="a199") and host.elapsed < 1
     host.run(900)
-    assert host.methods["createSession"] == 200
-    assert host.address.peak <= 150 and host.methods["describeServer"] == 1
+    assert host.asked.count("createSession") == 200
+    assert host.address.peak <= 150 and host.asked.count("describeServer") == 1
 
 
 def test_a_few_accounts_are_not_slowed_by_the_small_bucket_of_their_logins(build):
     host = build(accounts=100)
     host.run(600)
-    assert host.methods["listNotifications"] >= 990
+    assert host.asked.count("listNotifications") >= 990
     assert host.status["stretched_interval_seconds"] is None
 
 
@@ -127,19 +102,19 @@ def test_a_write_that_the_addresss_limit_would_refuse_is_refused_here_for_free(b
 
     told = host.call("post", text="one more")
     assert (told["code"], told["retry_after"]) == ("upstream_rate_limited", 300)
-    assert host.quota_used() == host.methods["createRecord"] == 2
+    assert quota_used(host) == host.asked.count("createRecord") == 2
     host.run(300)
     assert "uri" in host.call("post", text="one more")
 
 
 def test_an_accounts_limit_binds_neither_its_reads_nor_its_neighbour(build):
     host = build(accounts=2)
-    host.writes["did:plc:a0"].spend(host.clock.seconds(), 4999)
+    host.pds.limits.writes[HOST, "did:plc:a0"].spend(host.clock.seconds(), 4999)
     for _ in range(2):
         assert host.call("post", text="hello")["code"] == "upstream_rate_limited"
 
     # Only the first could not be known to fail.
-    assert host.quota_used() == host.methods["createRecord"] == 1
+    assert quota_used(host) == host.asked.count("createRecord") == 1
     assert "uri" in host.call("post", text="hello", account="a1")
     mention = host.mention()
     host.run(60)

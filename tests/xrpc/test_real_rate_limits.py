@@ -7,7 +7,7 @@ from support.rig import Rig
 
 
 @pytest.fixture(scope="module")
-def limited():
+def limited(node):
     with reference_network(TESTNET_RATE_LIMITS="1") as network:
         yield network
 

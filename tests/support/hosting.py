@@ -37,7 +37,8 @@ class Home:
 
     def document(self, host):
         service = {"id": "#atproto_pds", "type": "AtprotoPersonalDataServer"}
-        return {"id": self.did, "service": [service | {"serviceEndpoint": host}]}
+        names = {"id": self.did, "alsoKnownAs": [f"at://{self.handle}"]}
+        return names | {"service": [service | {"serviceEndpoint": host}]}
 
     def move(self, keeps_tokens):
         new = f"http://127.0.0.1:{10 + len(self.groups)}"
@@ -54,16 +55,16 @@ class Home:
 class Limits:
     """Each policy is a limit and its window in seconds. Every host has the same."""
 
-    def __init__(self, address, writes, logins):
+    def __init__(self, address=(3000, 300), writes=(5000, 3600), logins=(30, 300)):
         self.address = address
-        self._address = defaultdict(lambda: Window(*address))
-        self._writes = defaultdict(lambda: Window(*writes))
+        self.by_host = defaultdict(lambda: Window(*address))
+        self.writes = defaultdict(lambda: Window(*writes))
         self._logins = defaultdict(lambda: Window(*logins))
 
     def apply(self, asked, now, serve):
-        windows = [self._address[asked.host].spend(now)]
+        windows = [self.by_host[asked.host].spend(now)]
         if asked.points:
-            windows.append(self._writes[asked.host, asked.did].spend(now, asked.points))
+            windows.append(self.writes[asked.host, asked.did].spend(now, asked.points))
         if asked.method == "createSession":
             windows.append(self._logins[asked.host, asked.did].spend(now))
         return refusal(windows, now) or reported(serve(asked), windows, now)
