@@ -13,11 +13,8 @@ from at_mcp.accounts.session import Session
 from at_mcp.errors import CallError, Code
 from at_mcp.store.database import StateUnavailable
 from at_mcp.store.sessions import Sessions
-from support.network import on_the_fake
 from support.proxy import Hold, answer, drop_request, rewrite, stall_body
 from support.timing import until
-
-network = on_the_fake
 
 
 def logins(rig):
