@@ -30,7 +30,8 @@ def test_a_first_start_on_a_full_disk_delivers_no_history(tmp_path):
 
 def test_a_reload_on_a_full_disk_takes_effect_and_says_so(tmp_path):
     world = Clockwork(tmp_path)
-    changed = evolve(world.identity.account, credentials=Credentials("a0.test", "new", HOST))
+    password = world.pds.homes["did:plc:a0"].make_password(HOST)
+    changed = evolve(world.identity.account, credentials=Credentials("a0.test", password, HOST))
     fill_disk(world)
     now_or_never(world.roster.reconcile([changed]))
     fill_disk(world, False)
