@@ -19,7 +19,8 @@ from at_mcp.protocol import syntax
 from at_mcp.protocol.network import load_network
 from at_mcp.service import CATALOGUE, Tree, assemble
 from at_mcp.settings import Settings
-from at_mcp.toolkit.invocation import Toolbox, mcp_result
+from at_mcp.toolkit.invocation import Toolbox
+from at_mcp.toolkit.results import mcp_result
 from at_mcp.util.escaping import excerpt
 
 __all__ = ["Account", "Accounts", "CallError", "Code", "Result", "SetupError"]

@@ -24,7 +24,8 @@ from at_mcp.inbound.hub import Inbound
 from at_mcp.protocol.syntax import Json
 from at_mcp.store.activity import Activity
 from at_mcp.store.quota import Quotas
-from at_mcp.toolkit.invocation import Toolbox, mcp_result
+from at_mcp.toolkit.invocation import Toolbox
+from at_mcp.toolkit.results import mcp_result
 from at_mcp.util.deferreds import gather
 from at_mcp.util.escaping import excerpt
 

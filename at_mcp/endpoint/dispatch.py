@@ -26,7 +26,8 @@ from at_mcp.accounts.grants import Grant
 from at_mcp.protocol.syntax import Json
 from at_mcp.settings import Format
 from at_mcp.toolkit.catalogue import check_scope
-from at_mcp.toolkit.invocation import FindIdentity, Toolbox, mcp_result
+from at_mcp.toolkit.invocation import FindIdentity, Toolbox
+from at_mcp.toolkit.results import mcp_result
 from at_mcp.util.deferreds import gather
 from at_mcp.util.escaping import excerpt
 

@@ -2,14 +2,9 @@
 
 from at_mcp.protocol.syntax import parse_time
 from at_mcp.social.content import Authored, Body, Card, Content, Counts, Quote
-from at_mcp.social.fields import (
-    abridged_text,
-)
+from at_mcp.social.fields import abridged_text
 from at_mcp.social.labels import labels_text
-from at_mcp.social.profiles import (
-    account_name,
-    byline_text,
-)
+from at_mcp.social.profiles import account_name, byline_text
 from at_mcp.social.text import (
     Text,
     address,

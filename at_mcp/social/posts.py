@@ -14,34 +14,12 @@ from at_mcp.social.content_text import (
     heading_text,
     reference_text,
 )
-from at_mcp.social.fields import (
-    bounded,
-    child,
-    children,
-    flag,
-    kind_of,
-    required,
-    said,
-    string,
-)
+from at_mcp.social.fields import bounded, child, children, flag, kind_of, required, said, string
 from at_mcp.social.gates import RULE_WORDS
 from at_mcp.social.labels import Moderation, labels_text, moderation_text
 from at_mcp.social.pages import Listing
-from at_mcp.social.profiles import (
-    Known,
-    Named,
-    account_name,
-    field_text,
-    known,
-    known_text,
-)
-from at_mcp.social.text import (
-    Text,
-    identifier,
-    join,
-    lines,
-    say,
-)
+from at_mcp.social.profiles import Known, Named, account_name, field_text, known, known_text
+from at_mcp.social.text import Text, identifier, join, lines, say
 
 _REASONS = {"feed.defs#reasonRepost": "repost", "feed.defs#reasonPin": "pin"}
 

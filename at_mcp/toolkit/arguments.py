@@ -5,37 +5,19 @@ import re
 from itertools import islice
 from typing import Any
 
-from attrs import define, evolve, field, frozen
+from attrs import define, field, frozen
 from msgspec import inspect
 
 from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code
-from at_mcp.protocol.links import is_link, read_link, without_query
 from at_mcp.protocol.network import Network
-from at_mcp.protocol.syntax import AtUri, Json, is_actor, is_tid, tidy_actor
-from at_mcp.toolkit.argument_types import (
-    ACCOUNT,
-    ANY_RECORD,
-    ArgumentRules,
-    Shape,
-    shape_of,
-    shape_of_annotation,
-)
+from at_mcp.protocol.syntax import Json
+from at_mcp.toolkit.argument_types import ArgumentRules, Shape, shape_of, shape_of_annotation
+from at_mcp.toolkit.references import NotAnActor, Reference, read_reference
 from at_mcp.util.codec import SURROGATE
 from at_mcp.util.deferreds import gather
-from at_mcp.util.escaping import MAX_ECHOED, excerpt
+from at_mcp.util.escaping import MAX_ECHOED
 
-_NOUNS = {
-    ACCOUNT: "an account",
-    ANY_RECORD: "a record",
-    "feed.post": "a post",
-    "feed.generator": "a feed",
-    "graph.list": "a list",
-    "graph.starterpack": "a starter pack",
-    "labeler.service": "a labeler",
-}
-# The app wraps a handle in marks of direction, and copying it brings them along.
-_INVISIBLE = re.compile("[\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
 MAX_LIST_ITEMS = 1000
 # Of all a call's strings that are not `long`. Working through more would hold up every account.
 MAX_CHARACTERS = 100_000
@@ -45,65 +27,6 @@ MAX_ENTRIES = 20_000
 MAX_ENCODED_VALUES = 100_000
 _MAX_REPORTED = 20
 _OPENS = re.compile(r"\s*+[\[{]")
-
-
-class NotAnActor(ValueError):
-    """Where only an account will do, text that could be no one's handle."""
-
-
-@frozen
-class Reference:
-    """An account or a record, and the web link that named it, if one did."""
-
-    target: AtUri
-    link: str | None
-
-    async def resolved(self, call: Call) -> str:
-        if self.target.collection:
-            return await call.canonical(self.target)
-        return await call.resolve(self.target.authority) if self.link else self.target.authority
-
-
-def read_reference(given: str, rules: ArgumentRules, network: Network) -> Reference | str:
-    """Raises `ValueError` with the rest of a sentence about the argument."""
-    text = _INVISIBLE.sub("", given).strip().removeprefix("<").removesuffix(">")
-    kinds, words = rules["refers"], rules.get("words", ())
-    if text.lower() in words:
-        return text.lower()
-    link = None
-    if text[:5].lower() == "at://":
-        authority, slash, rest = without_query(text[5:]).partition("/")
-        try:
-            target = AtUri.parse(f"at://{tidy_actor(authority)}{slash}{rest}")
-        except ValueError:
-            raise ValueError(f"is not a well-formed AT URI: {excerpt(given)}") from None
-    elif is_link(text):
-        target, link = read_link(network, text), text
-    elif is_actor(actor := tidy_actor(text.rstrip("/"))):
-        target = AtUri(actor)
-    else:
-        refusal = NotAnActor if kinds == (ACCOUNT,) and actor else ValueError
-        raise refusal(f"must name {_wanted(rules)}, not {excerpt(given)}")
-
-    if link and not target.collection and ACCOUNT not in kinds and "labeler.service" in kinds:
-        # A labeler's page is its account's profile.
-        target = evolve(target, collection=network.nsid("labeler.service"), key="self")
-    kind = network.local(target.collection) or ACCOUNT
-    if kind != ACCOUNT and not target.key:
-        raise ValueError("is an AT URI without a record key")
-    if kind not in kinds and (kind == ACCOUNT or ANY_RECORD not in kinds):
-        raise ValueError(f"must name {_wanted(rules)}, not {_noun(kind)}")
-    if kind == "feed.post" and not is_tid(target.key) and not rules.get("any_key"):
-        raise ValueError(f"names no post: {excerpt(target.key)} is not a post's key")
-    return Reference(target, link)
-
-
-def _wanted(rules: ArgumentRules) -> str:
-    return " or ".join([*rules.get("words", ()), *map(_noun, rules["refers"])])
-
-
-def _noun(kind: str) -> str:
-    return _NOUNS.get(kind, f"a record of {kind}")
 
 
 @frozen

@@ -6,7 +6,8 @@ from twisted.logger import Logger, LogLevel
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.protocol.syntax import Json, format_time
 from at_mcp.store.activity import Activity, ActivityRow
-from at_mcp.toolkit.invocation import Outcome, structured
+from at_mcp.toolkit.invocation import Outcome
+from at_mcp.toolkit.results import structured
 from at_mcp.util.escaping import defuse
 
 _SUBJECTS = ("uri", "actor", "subject", "list", "feed", "id")

@@ -1,11 +1,9 @@
-"""Running one tool: from the arguments as given, to the outcome, to its MCP result."""
+"""Running one tool: from the arguments as given to the outcome."""
 
-from base64 import b64encode
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from typing import Any
 
-import msgspec
 from attrs import define, evolve, field, frozen
 from twisted.internet.defer import Deferred, ensureDeferred
 
@@ -14,20 +12,14 @@ from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import CallError, Code
-from at_mcp.protocol.syntax import Json
-from at_mcp.settings import Format
-from at_mcp.social.text import Text, identifier, join, lines, say
 from at_mcp.toolkit.arguments import Arguments
 from at_mcp.toolkit.catalogue import Catalogue, check_scope
-from at_mcp.toolkit.declaration import Pictures, Tool
+from at_mcp.toolkit.declaration import Tool
 from at_mcp.util.deferreds import Deadline
-from at_mcp.util.escaping import json_line
 
 FindIdentity = Callable[[], Awaitable[IdentityService]]
 # Past its deadline, a call may still have to save how it ended.
 _GRACE_SECONDS = 2
-# The message of an error already says these.
-_SAID = ("message", "code", "problems", "argument", "upstream_message", "deleted")
 
 
 @define
@@ -129,51 +121,3 @@ def _overdue(tool: Tool) -> CallError:
     if tool.read_only:
         return CallError(Code.call_deadline_exceeded, reason)
     return CallError(Code.write_outcome_unknown, reason, outcome="unknown")
-
-
-def structured(outcome: Outcome) -> Json:
-    fields = outcome.error.fields() if outcome.error else msgspec.to_builtins(outcome.result)
-    asides = {"ignored": outcome.given.ignored, "resolved": outcome.given.resolved}
-    return {**fields, **{name: value for name, value in asides.items() if value}}
-
-
-def mcp_result(outcome: Outcome, format: Format) -> Json:
-    tool, error = outcome.tool, outcome.error
-    result: Json = {"isError": error is not None}
-    if tool.result is not Pictures and (
-        format == "json" or not tool.read_only or tool.options.get("always_structured")
-    ):
-        result["structuredContent"] = structured(outcome)
-
-    images = []
-    if error is not None:
-        rest = {name: value for name, value in error.fields().items() if name not in _SAID}
-        text = f"{error.code.name}: {error}\n{json_line(rest)}"
-        if ignored := _ignored(outcome):
-            text += f"\n{ignored}"
-    elif tool.result is Pictures:
-        text = lines(outcome.result.text, _asides(outcome))
-        images = [
-            {"type": "image", "data": b64encode(image.data).decode(), "mimeType": image.mime_type}
-            for image in outcome.result.images
-        ]
-    elif "text" in tool.options:
-        text = lines(tool.options["text"](outcome.result, outcome.arguments), _asides(outcome))
-    else:
-        text = json_line(result.get("structuredContent") or structured(outcome))
-    return result | {"content": [{"type": "text", "text": text}, *images]}
-
-
-def _asides(outcome: Outcome) -> Text:
-    return lines(
-        *(
-            say("resolved {}: {}", each["argument"], identifier(each["value"]))
-            for each in outcome.given.resolved
-        ),
-        _ignored(outcome),
-    )
-
-
-def _ignored(outcome: Outcome) -> Text | None:
-    names = outcome.given.ignored
-    return say("ignored arguments: {}", join(", ", map(identifier, names))) if names else None

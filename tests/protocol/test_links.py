@@ -9,7 +9,7 @@ from at_mcp.protocol.links import profile_link, read_link, record_link
 from at_mcp.protocol.network import load_network
 from at_mcp.protocol.syntax import AtUri, is_record_key
 from at_mcp.toolkit.argument_types import ACCOUNT, ANY_RECORD
-from at_mcp.toolkit.arguments import read_reference
+from at_mcp.toolkit.references import read_reference
 from at_mcp.util.escaping import defuse
 
 BLUESKY, DELVE = load_network("bluesky"), load_network("delve")

@@ -9,7 +9,7 @@ from at_mcp.accounts.call import Caller
 from at_mcp.accounts.grants import Grant
 from at_mcp.service import CATALOGUE
 from at_mcp.store.journal import DOUBT_LIFETIME
-from at_mcp.toolkit.invocation import structured
+from at_mcp.toolkit.results import structured
 from simulation.rules import KINDS
 from simulation.wire import current_call
 from support.pds import POST, STRANGER

@@ -21,7 +21,8 @@ from at_mcp.settings import Settings
 from at_mcp.store.database import StateUnavailable, commit_together
 from at_mcp.store.locks import AccountLocks
 from at_mcp.store.schema import migrate
-from at_mcp.toolkit.invocation import Toolbox, structured
+from at_mcp.toolkit.invocation import Toolbox
+from at_mcp.toolkit.results import structured
 from at_mcp.xrpc.http import Answer, NeverSent
 from support.hosting import FIRST_PDS
 from support.pds import PASSWORD, FakePds, answer
