@@ -113,7 +113,7 @@ def test_every_template_is_a_literal():
     templates = {"say": slice(0, 1), "join": slice(0, 1), "counted": slice(1, 3)}
     checked = 0
     for path in Path(at_mcp.__file__).parent.rglob("*.py"):
-        if "views.text" not in (source := path.read_text("utf-8")):
+        if "social.text" not in (source := path.read_text("utf-8")):
             continue
         for node in ast.walk(ast.parse(source)):
             where = f"{path}:{getattr(node, 'lineno', 0)}"
