@@ -256,6 +256,9 @@ class Call:
             return await attempt(tokens)
         except (Refused, CredentialRefused) as refusal:
             await session.check_refusal(tokens, refusal, relayed, self.deadline)
+        if self.caller.background:
+            # Its permit covered neither asking the PDS why, nor a second attempt.
+            session.limits.charge(2)
         tokens = await self.deadline.bound(session.renewed(tokens))
         try:
             return await attempt(tokens)

@@ -184,10 +184,10 @@ class HostLimits:
         self._serve()
         return permit
 
-    def charge(self) -> None:
-        """Count a request of polling or a login that did not wait for a permit."""
+    def charge(self, requests: int = 1) -> None:
+        """Count requests of polling or a login that did not wait for a permit."""
         self._repay()
-        self._debt += 1
+        self._debt += requests
 
     def _serve(self) -> None:
         if self._serving:
