@@ -85,6 +85,17 @@ def test_a_backlog_keeps_the_pace_too(build):
     assert host.accepted == expected and host.address.peak <= 50
 
 
+def test_polls_whose_tokens_are_refused_keep_the_pace_too(build):
+    host = build(accounts=30, limit=100)
+    host.run(600)
+    refreshed = host.asked.count("refreshSession")
+    for _ in range(30):
+        host.pds.access = dict.fromkeys(host.pds.access, 0)
+        host.run(30)
+    assert host.asked.count("refreshSession") > refreshed + 10
+    assert host.address.peak <= 50
+
+
 def test_polling_leaves_the_last_of_a_window_that_others_have_used(build):
     host = build(accounts=50)
     host.run(60)
