@@ -48,12 +48,12 @@ class Account:
         """Call any tool. Raises `CallError`. Cancelling this never cancels a started write."""
         if tool not in CATALOGUE.tools:
             raise invalid("tool", f"must be a tool's name, not {excerpt(tool)}")
-        with Caller(Grant.trusted("embedded")).answering() as caller:
+        with Caller(Grant.trusted("embedded", "json")).answering() as caller:
             identity = self._account.identity
             outcome = await self._toolbox.invoke(CATALOGUE.tools[tool], arguments, identity, caller)
             if outcome.error is not None:
                 raise outcome.error
-            result = mcp_result(outcome, "json")
+            result = mcp_result(outcome)
             content = result["content"]
             return Result(content[0]["text"], result.get("structuredContent", {}), content)
 

@@ -5,7 +5,7 @@ import io
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import platformdirs
 from attrs import Factory, field, fields, frozen
@@ -17,7 +17,7 @@ from at_mcp.protocol.network import Network, load_network, stream_url
 from at_mcp.util.escaping import excerpt
 
 PREFIX = "AT_MCP_"
-Format = Literal["json", "text"]
+Format = Literal["json", "text", "compact"]
 
 # Known to the Elixir at_mcp, and without meaning here.
 _WITHOUT_EFFECT = (
@@ -87,6 +87,9 @@ _PORT = whole_number(1, 65535)
 _POSITIVE = whole_number(1)
 LONGEST_SECONDS = 10 * 365 * 86400
 SECONDS = whole_number(1, LONGEST_SECONDS)
+# Less would not hold one post, as text and as structure, beside the longest cursor.
+LEAST_RESULT_BYTES = 8000
+RESULT_BYTES = whole_number(LEAST_RESULT_BYTES)
 
 
 @frozen(kw_only=True)
@@ -112,7 +115,8 @@ class Settings:
 
     write_limit: int = _setting(_POSITIVE, 16)
     write_window_seconds: int = _setting(SECONDS, 3600)
-    format: Format = _setting(_one_of("json", "text"), "json")
+    format: Format = _setting(_one_of(*get_args(Format)), "json")
+    result_bytes: int | None = _setting(RESULT_BYTES)
     tools: str = _setting(str, "full")
     appview_reads: Literal["proxy", "direct"] = _setting(_one_of("proxy", "direct"), "proxy")
     media_dir: Path | None = _setting(_path)

@@ -20,6 +20,7 @@ from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import AtUri, Json, KeyMaker
 from at_mcp.social.labelers import MAX_LABELERS, subscriptions
 from at_mcp.social.preferences import PreferenceList
+from at_mcp.social.style import Style
 from at_mcp.store.quota import Quota
 from at_mcp.store.sessions import Tokens
 from at_mcp.util.deferreds import Deadline, KeyedLock, SingleFlight
@@ -145,6 +146,10 @@ class Call:
     @property
     def network(self) -> Network:
         return self.runtime.network
+
+    @property
+    def style(self) -> Style:
+        return self.caller.grant.style(self.runtime.settings)
 
     def now(self) -> float:
         return self.runtime.clock.seconds()

@@ -11,7 +11,8 @@ import msgspec
 from attrs import asdict, define, field, fields_dict, frozen
 
 from at_mcp.protocol.syntax import Json, parse_time
-from at_mcp.settings import Format
+from at_mcp.settings import LEAST_RESULT_BYTES, Format, Settings
+from at_mcp.social.style import Style
 from at_mcp.util.files import (
     check_keys,
     check_private,
@@ -29,20 +30,29 @@ _TOKEN_PREFIX = "kite-"
 
 @frozen(kw_only=True)
 class Grant:
-    """What a caller may do, and how it is shown. A `format` or `tools` of None is the settings'."""
+    """What a caller may do, and how it is shown. What is None is as the settings have it."""
 
     id: str
     scope: Scope
     format: Format | None = None
     tools: str | None = None
+    result_bytes: Annotated[int, msgspec.Meta(ge=LEAST_RESULT_BYTES)] | None = None
 
     @classmethod
-    def trusted(cls, grant_id: str) -> "Grant":
+    def trusted(cls, grant_id: str, format: Format | None = None) -> "Grant":
         """For one who needs no token, such as the operator."""
-        return Grant(id=grant_id, scope="manage")
+        return Grant(id=grant_id, scope="manage", format=format)
 
     def covers(self, scope: Scope) -> bool:
         return SCOPES.index(scope) <= SCOPES.index(self.scope)
+
+    def style(self, settings: Settings) -> Style:
+        format = self.format or settings.format
+        return Style(
+            compact=format == "compact",
+            structured=format == "json",
+            result_bytes=self.result_bytes or settings.result_bytes,
+        )
 
 
 @frozen(kw_only=True)

@@ -60,7 +60,7 @@ class Operations:
         return self.roster.runtime
 
     def new_caller(self) -> Caller:
-        return Caller(Grant.trusted(OPERATOR))
+        return Caller(Grant.trusted(OPERATOR, "json"))
 
     async def ask(self, operation: str, /, **arguments: Any) -> Json:
         if operation not in _OFFERED:
@@ -205,7 +205,7 @@ class Operations:
             return identity
 
         outcome = await self.toolbox.invoke(tools[tool], arguments, find_identity, caller)
-        return mcp_result(outcome, "json")
+        return mcp_result(outcome)
 
     @_offered
     async def examine(self, name: str) -> Json:

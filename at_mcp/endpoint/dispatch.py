@@ -3,10 +3,10 @@
 import json
 import re
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args
 
 import mcp_types
-from attrs import define, field
+from attrs import define, evolve, field
 from mcp_types import (
     CLIENT_CAPABILITIES_META_KEY,
     PROTOCOL_VERSION_META_KEY,
@@ -257,11 +257,11 @@ class Dispatcher:
     ) -> Json:
         if (tool := self._toolbox.catalogue.tools.get(name)) is None:
             raise RpcError(jsonrpc.INVALID_PARAMS, f"Unknown tool: {excerpt(name)}")
-        format = self._format(caller.grant)
         if tool.read_only and isinstance(given, dict):
-            given, format = _take_format(given, format)
+            given, format = _take_format(given, self._format(caller.grant))
+            caller.grant = evolve(caller.grant, format=format)
         outcome = await self._toolbox.invoke(tool, given, find_identity, caller)
-        return mcp_result(outcome, format)
+        return mcp_result(outcome)
 
 
 def _take_format(given: Json, granted: Format) -> tuple[Json, Format]:
@@ -272,7 +272,10 @@ def _take_format(given: Json, granted: Format) -> tuple[Json, Format]:
     rejects a result that has none.
     """
     asked = given.get("format") or ""
-    if not isinstance(asked, str) or (asked := asked.strip().lower()) not in ("json", "text", ""):
+    if not isinstance(asked, str) or (asked := asked.strip().lower()) not in (
+        *get_args(Format),
+        "",
+    ):
         return given, granted
     own = {name: value for name, value in given.items() if name != "format"}
     return own, "json" if asked == "json" else granted

@@ -32,6 +32,18 @@ def record_link(network: Network, uri: str, handle: str | None = None) -> str | 
     return f"{network.web}/profile/{name}/{_PAGE_OF[collection]}/{key}"
 
 
+def short_reference(uri: str, handle: str | None = None) -> str:
+    """
+    A post as `handle/rkey`, with the DID where the handle is unknown or invalid.
+
+    Any other record keeps its `uri`.
+    """
+    match uri.split("/"):
+        case ["at:", "", did, collection, key] if collection.endswith(".feed.post"):
+            return f"{_name(did, handle)}/{key}"
+    return uri
+
+
 def _name(did: str, handle: str | None) -> str:
     return handle if handle and handle != "handle.invalid" and is_handle(handle) else did
 

@@ -1,5 +1,6 @@
 """A post's heading, words and attachments as a model reads them, in a feed or a notification."""
 
+from at_mcp.protocol.links import short_reference
 from at_mcp.protocol.syntax import parse_time
 from at_mcp.social.content import Authored, Body, Card, Content, Counts, Quote
 from at_mcp.social.fields import abridged_text
@@ -35,6 +36,11 @@ def heading_text(post: Authored, brief: bool = False) -> Text:
     if claimed and claimed != seen and _backdated(claimed, seen):
         return say("{} {} (archived from {})", byline, time, identifier(claimed))
     return say("{} {}", byline, time)
+
+
+def post_reference(uri: str | None, handle: str | None = None, compact: bool = True) -> Text:
+    """What names a post to the tools. `handle` is its author's, if that is known."""
+    return identifier(short_reference(uri or "", handle) if compact else uri or "")
 
 
 def _backdated(claimed: str, seen: str) -> bool:

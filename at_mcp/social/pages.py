@@ -11,6 +11,7 @@ from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json
 from at_mcp.social.fields import child, string
 from at_mcp.social.labels import unmoderated_text
+from at_mcp.social.style import PLAIN, Style
 from at_mcp.social.text import Text, clipped, identifier, join, lines, say
 
 T = TypeVar("T")
@@ -57,6 +58,7 @@ class Page(Generic[T]):
 class Room:
     """The characters left in a result. Its first item always fits, so that paging moves on."""
 
+    style: Style = PLAIN
     left: int = ROOM
     _empty: bool = field(default=True, init=False)
 
@@ -126,10 +128,14 @@ class Listing(Generic[T]):
         return clipped(render(item), ROOM - _NUMBERING)
 
     def fit(
-        self, items: Iterable[Item[T]], arguments: object = None, room: int = ROOM
+        self,
+        items: Iterable[Item[T]],
+        arguments: object = None,
+        room: int = ROOM,
+        style: Style = PLAIN,
     ) -> Iterator[tuple[Item[T], Text]]:
         """The leading items that fit in `room`, each with its text."""
-        return Room(room).fill(items, lambda item: self.shown(item, arguments), _NUMBERING)
+        return Room(style, room).fill(items, lambda item: self.shown(item, arguments), _NUMBERING)
 
     def items_text(self, items: Sequence[Item[T]], arguments: object = None) -> Text:
         if isinstance(items, ShownItems):

@@ -41,6 +41,8 @@ class ToolOptions(TypedDict, total=False):
 
     # Renders (result, arguments) for a model. Without it, the text is the result's JSON.
     text: Callable[[Any, Any], Text]
+    # Takes the place of `text` in the compact format. A `Listing` needs none.
+    compact: Callable[[Any, Any], Text]
     # Part of an agent's ordinary day.
     core: bool
     # Spends the write quota.
@@ -49,7 +51,7 @@ class ToolOptions(TypedDict, total=False):
     prepares: bool
     # A write that, called twice alike, does its thing twice.
     repeats: bool
-    # A read whose result stays structured in the text format.
+    # A read whose result stays structured in every format.
     always_structured: bool
     # Answers without a session, and for a disconnected account.
     local: bool

@@ -12,6 +12,7 @@ from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import CallError, Code
+from at_mcp.social.style import PLAIN, Style
 from at_mcp.toolkit.arguments import Arguments
 from at_mcp.toolkit.catalogue import Catalogue, check_scope
 from at_mcp.toolkit.declaration import Tool
@@ -34,6 +35,7 @@ class Outcome:
     result: Any = None
     error: CallError | None = None
     seconds: float = 0
+    style: Style = PLAIN
 
 
 @frozen
@@ -60,6 +62,7 @@ class Toolbox:
         check_scope(caller.grant, tool)
         clock = self.runtime.clock
         outcome = Outcome(tool, caller, Arguments(self.runtime.network))
+        outcome.style = caller.grant.style(self.runtime.settings)
         answer: Deferred[Outcome] = Deferred(lambda _: caller.leave())
 
         def give_up() -> None:

@@ -93,7 +93,7 @@ async def summaries(
 ) -> ShownItems[Item[T]]:
     """Of the leading views, for as long as their text fits. The rest are not looked at."""
     items = (listing.summary(call.network, view) for view in views)
-    return ShownItems(await Pause(call).collect(listing.fit(items, arguments, room)))
+    return ShownItems(await Pause(call).collect(listing.fit(items, arguments, room, call.style)))
 
 
 async def read_page(

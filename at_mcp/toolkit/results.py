@@ -5,7 +5,6 @@ from base64 import b64encode
 import msgspec
 
 from at_mcp.protocol.syntax import Json
-from at_mcp.settings import Format
 from at_mcp.social.text import Text, identifier, join, lines, say
 from at_mcp.toolkit.declaration import Pictures
 from at_mcp.toolkit.invocation import Outcome
@@ -21,11 +20,14 @@ def structured(outcome: Outcome) -> Json:
     return {**fields, **{name: value for name, value in asides.items() if value}}
 
 
-def mcp_result(outcome: Outcome, format: Format) -> Json:
-    tool, error = outcome.tool, outcome.error
+def mcp_result(outcome: Outcome) -> Json:
+    tool, error, style = outcome.tool, outcome.error, outcome.style
+    render = (style.compact and tool.options.get("compact")) or tool.options.get("text")
     result: Json = {"isError": error is not None}
     if tool.result is not Pictures and (
-        format == "json" or not tool.read_only or tool.options.get("always_structured")
+        style.structured
+        or tool.options.get("always_structured")
+        or not (tool.read_only or style.compact)
     ):
         result["structuredContent"] = structured(outcome)
 
@@ -41,8 +43,8 @@ def mcp_result(outcome: Outcome, format: Format) -> Json:
             {"type": "image", "data": b64encode(image.data).decode(), "mimeType": image.mime_type}
             for image in outcome.result.images
         ]
-    elif "text" in tool.options:
-        text = lines(tool.options["text"](outcome.result, outcome.arguments), _asides(outcome))
+    elif render:
+        text = lines(render(outcome.result, outcome.arguments), _asides(outcome))
     else:
         text = json_line(result.get("structuredContent") or structured(outcome))
     return result | {"content": [{"type": "text", "text": text}, *images]}

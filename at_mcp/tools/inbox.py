@@ -21,6 +21,7 @@ from at_mcp.social.fields import child, children, kind_of, string
 from at_mcp.social.notifications import Notification, notification_text
 from at_mcp.social.pages import ROOM, Room
 from at_mcp.social.posts import Post, brief_post_text, post_of
+from at_mcp.social.style import Style
 from at_mcp.social.text import Text, clipped, identifier, indented, join, lines, say
 from at_mcp.store.outbox import POSTS, REACTIONS, Queue, StoredEvent
 from at_mcp.toolkit.argument_types import DEFAULT_PAGE, MAX_BATCH, MAX_PAGE, arg
@@ -190,10 +191,11 @@ async def get_inbox(call: Call, arguments: GetInboxArguments) -> Events:
     read = [(stored, _event_of(inbox, stored)) for stored in found.events]
     # One that cannot be shown is named, so that it can be looked up and acknowledged.
     events = _fitting(
+        call.style,
         [
             event or InboxEvent(id=stored.id, reason=stored.kind, uri=stored.uri)
             for stored, event in read
-        ]
+        ],
     )
     if unshown := [f"{stored.id} ({stored.uri})" for stored, event in read if event is None]:
         note = (
@@ -204,7 +206,7 @@ async def get_inbox(call: Call, arguments: GetInboxArguments) -> Events:
         await call.deadline.within(_CONTEXT_SECONDS, _add_context(call, events))
     # Posts came first until here, so that it is reactions that are left out for want of room.
     places = {stored.id: stored.place for stored in found.events}
-    events = sorted(_fitting(events), key=lambda event: places[event.id])
+    events = sorted(_fitting(call.style, events), key=lambda event: places[event.id])
     return Events(events, found.pending, note, found.matching, found.behind)
 
 
@@ -229,8 +231,8 @@ def _event_of(inbox: Inbox, stored: StoredEvent) -> InboxEvent | None:
     return None
 
 
-def _fitting(events: list[InboxEvent]) -> list[InboxEvent]:
-    return [event for event, _ in Room().fill(events, inbox_event_text)]
+def _fitting(style: Style, events: list[InboxEvent]) -> list[InboxEvent]:
+    return [event for event, _ in Room(style).fill(events, inbox_event_text)]
 
 
 async def _add_context(call: Call, events: list[InboxEvent]) -> None:

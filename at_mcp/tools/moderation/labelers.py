@@ -68,7 +68,7 @@ async def get_labelers(call: Call, arguments: LabelersArguments) -> Labelers:
     asked = await gather(map(call.resolve, arguments.actors or labelers(saved)))
     dids = list(dict.fromkeys(asked))
     found = await read_labelers(call, saved, dids)
-    known, count = [labeler.did for labeler in found], len([*LABELERS.fit(found)])
+    known, count = [labeler.did for labeler in found], len([*LABELERS.fit(found, style=call.style)])
     return Labelers(
         count=count,
         items=found[:count],
