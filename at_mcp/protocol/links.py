@@ -1,15 +1,20 @@
-"""Web links, both ways: the page that shows a record, and the record that a page shows."""
+"""Web links and short references, both ways: from a record, and back to it."""
 
 import re
 from urllib.parse import unquote
 
 from at_mcp.protocol.network import Network
-from at_mcp.protocol.syntax import AtUri, is_actor, is_handle, is_record_key, tidy_actor
+from at_mcp.protocol.syntax import AtUri, is_actor, is_handle, is_record_key, is_tid, tidy_actor
 
 _PROFILE_PAGES = {"post": "feed.post", "lists": "graph.list", "feed": "feed.generator"}
 _PAGE_OF = {collection: page for page, collection in _PROFILE_PAGES.items()}
 _STARTER_PACK = "graph.starterpack"
 _BEFORE_HOST = re.compile(r"\A(?:https?://)?(?:www\.)?", re.IGNORECASE | re.ASCII)
+# Models lend a reference parts of a URI or a link, and copy the punctuation around it.
+_SHORT_REFERENCE = re.compile(
+    r"""[`"'(\[]*+ (?:at://)? (?P<actor>[^/]++) /(?:post/)? (?P<key>[\w.:~-]++) /? [`"')\].,]*+""",
+    re.VERBOSE | re.IGNORECASE | re.ASCII,
+)
 
 
 def profile_link(network: Network, did: str, handle: str | None = None) -> str:
@@ -46,6 +51,24 @@ def short_reference(uri: str, handle: str | None = None) -> str:
 
 def _name(did: str, handle: str | None) -> str:
     return handle if handle and handle != "handle.invalid" and is_handle(handle) else did
+
+
+def read_short_reference(network: Network, text: str, any_key: bool = False) -> AtUri | None:
+    """
+    The post that `handle/rkey` or `did/rkey` names. None if `text` is something else.
+
+    A handle is also a host, so without `any_key` only a TID tells this from a link.
+    """
+    if not (match := _SHORT_REFERENCE.fullmatch(text)):
+        return None
+    actor, key = tidy_actor(match["actor"]), match["key"]
+    if is_tid(tidied := key.lower().rstrip(".")):
+        key = tidied
+    elif not any_key or "://" in text or f".{actor}/".endswith(f".{_place(network.web)}"):
+        # An AT URI of a collection, or one of the app's pages or short links.
+        return None
+    well_formed = is_actor(actor) and is_record_key(key)
+    return AtUri(actor, network.nsid("feed.post"), key) if well_formed else None
 
 
 def is_link(text: str) -> bool:

@@ -5,7 +5,7 @@ import re
 from attrs import evolve, frozen
 
 from at_mcp.accounts.call import Call
-from at_mcp.protocol.links import is_link, read_link, without_query
+from at_mcp.protocol.links import is_link, read_link, read_short_reference, without_query
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import AtUri, is_actor, is_tid, tidy_actor
 from at_mcp.toolkit.argument_types import ACCOUNT, ANY_RECORD, ArgumentRules
@@ -48,7 +48,9 @@ def read_reference(given: str, rules: ArgumentRules, network: Network) -> Refere
     if text.lower() in words:
         return text.lower()
     link = None
-    if text[:5].lower() == "at://":
+    if short := read_short_reference(network, text, any_key="feed.post" in kinds):
+        target = short
+    elif text[:5].lower() == "at://":
         authority, slash, rest = without_query(text[5:]).partition("/")
         try:
             target = AtUri.parse(f"at://{tidy_actor(authority)}{slash}{rest}")

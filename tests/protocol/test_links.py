@@ -78,6 +78,20 @@ def test_a_link_is_read_however_it_was_pasted(handle, scheme, case, page, query,
     assert named(post, "feed.post") == f"at://{handle}/app.bsky.feed.post/{KEY}"
 
 
+@given(
+    networks,
+    handles | dids | st.just("bsky.app"),
+    st.sampled_from(["{}/{}", "@{}/{}", "at://{}/{}", "{}/post/{}", "{}/{}/", "{}/{}."]),
+    st.sampled_from([KEY, KEY.upper()]),
+    st.sampled_from(["{}", " {}\n", "<{}>", "`{}`", "[{}]", '"{}",', "\u202a{}\u202c"]),
+)
+def test_a_short_reference_is_read_however_it_was_copied(network, actor, form, key, around):
+    text = around.format(form.format(actor if ":" in actor else actor.title(), key))
+    post = f"at://{actor}/{network.namespace}.feed.post/{KEY}"
+    assert named(text, "feed.post", network=network) == post
+    assert named(text, ACCOUNT, ANY_RECORD, network=network) == post
+
+
 @pytest.mark.parametrize(
     ("text", "kind", "meaning"),
     [
@@ -126,6 +140,11 @@ def test_other_ways_to_name_a_thing(text, kind, meaning):
         (POST.replace("app.bsky", "town.delve"), "feed.post", "not a record of town.delve.feed"),
         ("bsky.app/profile/bob.test/post/1", "feed.post", "not a post's key"),
         ("at://bob.test/app.bsky.feed.post", "feed.post", "without a record key"),
+        (f"bob.test/{KEY[:-1]}", "feed.post", "not a post's key"),
+        (f"bob.test/{KEY}", "graph.list", "must name a list, not a post"),
+        (f"bob.test/{KEY}", ACCOUNT, "must name an account, not a post"),
+        ("go.bsky.app/AbCdEf", "feed.post", "open a short link"),
+        ("example.com/bob", ACCOUNT, "not a link to https://b"),
         (DID, ANY_RECORD, "must name a record, not an account"),
     ],
 )
