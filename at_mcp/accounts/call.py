@@ -149,7 +149,8 @@ class Call:
 
     @property
     def style(self) -> Style:
-        return self.caller.grant.style(self.runtime.settings)
+        style = self.caller.grant.style(self.runtime.settings)
+        return evolve(style, handles={self.did: self.identity.session.handle})
 
     def now(self) -> float:
         return self.runtime.clock.seconds()

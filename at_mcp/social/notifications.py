@@ -1,17 +1,24 @@
 """A notification, with the bare record of what was done: summarised, and as a model reads it."""
 
-from attrs import define
+from attrs import define, evolve
 
 from at_mcp.errors import Unreadable
 from at_mcp.protocol.links import record_link
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json, is_at_uri
 from at_mcp.social.content import Authored, Content, reply_uri
-from at_mcp.social.content_text import content_lines, heading_text, reference_text
+from at_mcp.social.content_text import (
+    content_lines,
+    handles_of,
+    heading_text,
+    reference_among,
+    reference_text,
+)
 from at_mcp.social.fields import bounded, child, flag, required, string
 from at_mcp.social.labels import labels_text
 from at_mcp.social.pages import Listing
 from at_mcp.social.profiles import Named, named_pack, named_text
+from at_mcp.social.style import PLAIN, Style
 from at_mcp.social.text import Text, identifier, lines, say
 
 
@@ -64,29 +71,47 @@ def _notification_of(network: Network, view: Json) -> Notification:
     return notification
 
 
-def notification_text(notification: Notification) -> Text:
+def notification_text(notification: Notification, style: Style = PLAIN) -> Text:
+    compact, handles = style.compact, {**style.handles, **handles_of(notification)}
+
+    def named(uri: str) -> Text:
+        return reference_among(uri, handles, compact)
+
     parent, root = notification.reply_parent_uri, notification.reply_root_uri
     subject = notification.subject_post_uri or notification.subject_uri
+    quoted = notification.quote and notification.quote.uri
+    said = (parent, root, quoted) if compact else (parent,)
     pack = notification.starter_pack
     return lines(
         say(
             "{} from {}",
             reason_text(notification.reason, notification.is_read),
-            heading_text(notification),
+            heading_text(notification, compact=compact),
         ),
-        say("about {}", identifier(subject)) if subject and subject != parent else None,
-        parent and say("reply to {}", identifier(parent)),
-        say("thread root: {}", identifier(root)) if root and root != parent else None,
+        say("about {}", named(subject)) if subject and subject not in said else None,
+        parent and say("reply to {}", named(parent)),
+        say("thread root: {}", named(root)) if root and root != parent else None,
         say("starter pack: {}", named_text(pack)) if pack else None,
-        *content_lines(notification),
+        *content_lines(notification, compact=compact),
         labels_text(notification.labels),
         # No tool takes another account's like or follow record.
-        notification.web_url and reference_text(notification, notification.web_url),
+        reference_text(notification, notification.web_url)
+        if notification.web_url and not compact
+        else None,
     )
+
+
+def compact_notification_text(notification: Notification, style: Style = PLAIN) -> Text:
+    return notification_text(notification, evolve(style, compact=True))
 
 
 def reason_text(reason: str, is_read: bool | None) -> Text:
     return say("unread {}", identifier(reason)) if is_read is False else identifier(reason)
 
 
-NOTIFICATIONS = Listing(say("notifications"), notification_of, notification_text)
+NOTIFICATIONS = Listing(
+    say("notifications"),
+    notification_of,
+    notification_text,
+    render_compactly=compact_notification_text,
+)

@@ -11,7 +11,10 @@ from at_mcp.social.content_text import (
     absence_text,
     content_lines,
     counts_text,
+    handles_of,
     heading_text,
+    post_reference,
+    reference_among,
     reference_text,
 )
 from at_mcp.social.fields import bounded, child, children, flag, kind_of, required, said, string
@@ -19,7 +22,8 @@ from at_mcp.social.gates import RULE_WORDS
 from at_mcp.social.labels import Moderation, labels_text, moderation_text
 from at_mcp.social.pages import Listing
 from at_mcp.social.profiles import Known, Named, account_name, field_text, known, known_text
-from at_mcp.social.text import Text, identifier, join, lines, say
+from at_mcp.social.style import Style
+from at_mcp.social.text import Text, identifier, join, lines, say, time_text
 
 _REASONS = {"feed.defs#reasonRepost": "repost", "feed.defs#reasonPin": "pin"}
 
@@ -169,27 +173,27 @@ def _answered(network: Network, view: Json) -> Answered:
     )
 
 
-def post_text(post: Post, in_thread: bool = False) -> Text:
+def post_text(post: Post, in_thread: bool = False, compact: bool = False) -> Text:
     """`in_thread`: its place already shows what it answers."""
     viewer = post.viewer or None
     return lines(
-        heading_text(post),
-        _reason(post.reason, brief=False) if post.reason else None,
-        _reply_context(post) if post.reply_to and not in_thread else None,
+        heading_text(post, compact=compact),
+        _reason(post.reason, brief=False, compact=compact) if post.reason else None,
+        _reply_context(post, compact) if post.reply_to and not in_thread else None,
         moderation_text(post.moderation) if post.moderation else None,
-        *content_lines(post),
+        *content_lines(post, compact=compact),
         labels_text(post.labels),
         counts_text(post),
         say("liked by {}", known_text(post.known_likers)) if post.known_likers else None,
         None if post.reply_rule is None else _reply_rule(post),
-        _viewer_text(viewer) if viewer else None,
+        _viewer_text(viewer, compact) if viewer else None,
         post.feed_context and field_text(say("feed_context"), post.feed_context),
         post.req_id and field_text(say("req_id"), post.req_id),
-        reference_text(post, post.web_url),
+        None if compact else reference_text(post, post.web_url),
     )
 
 
-def brief_post_text(post: Post) -> Text:
+def brief_post_text(post: Post, compact: bool = False) -> Text:
     """Enough to choose what to read in full."""
     parent = post.reply_parent
     if parent and parent.author:
@@ -197,17 +201,25 @@ def brief_post_text(post: Post) -> Text:
     else:
         reply = say("reply")
     return lines(
-        heading_text(post, brief=True),
-        _reason(post.reason, brief=True) if post.reason else None,
+        heading_text(post, brief=True, compact=compact),
+        _reason(post.reason, brief=True, compact=compact) if post.reason else None,
         post.reply_to and reply,
         moderation_text(post.moderation) if post.moderation else None,
-        *content_lines(post, brief=True),
+        *content_lines(post, brief=True, compact=compact),
         labels_text(post.labels),
-        identifier(post.uri or ""),
+        None if compact else identifier(post.uri or ""),
     )
 
 
-def _reason(reason: Reason, brief: bool) -> Text:
+def compact_post_text(post: Post, in_thread: bool = False, brief: bool = False) -> Text:
+    return brief_post_text(post, True) if brief else post_text(post, in_thread, True)
+
+
+def listed_compactly(post: Post, style: Style) -> Text:
+    return compact_post_text(post, brief=style.brief)
+
+
+def _reason(reason: Reason, brief: bool, compact: bool) -> Text:
     if reason.type == "pin":
         return say("pinned")
     if reason.type != "repost":
@@ -215,16 +227,21 @@ def _reason(reason: Reason, brief: bool) -> Text:
     if brief or not reason.at:
         return say("reposted by {}", account_name(reason.by, reason.by_did))
     by = account_name(reason.by, reason.by_did, reason.by_display_name)
-    return say("reposted by {} {}", by, identifier(reason.at))
+    return say("reposted by {} {}", by, time_text(reason.at, compact))
 
 
-def _reply_context(post: Post) -> Text:
-    parent, root, uri = post.reply_parent, post.reply_root, identifier(post.reply_to or "")
+def _reply_context(post: Post, compact: bool) -> Text:
+    parent, root = post.reply_parent, post.reply_root
+    answered = reference_among(post.reply_to, handles_of(post), compact)
     if parent is None:
-        return say("reply to {}", uri)
+        return say("reply to {}", answered)
+    if compact and parent.status == "available" and parent.uri == post.reply_to:
+        answered = post_reference(parent.uri, parent.author)
+    else:
+        answered = say("{} {}", _whose(parent), answered)
     if root is None or root.uri == parent.uri:
-        return say("reply to {} {}", _whose(parent), uri)
-    return say("reply to {} {} in a thread begun by {}", _whose(parent), uri, _whose(root))
+        return say("reply to {}", answered)
+    return say("reply to {} in a thread begun by {}", answered, _whose(root))
 
 
 def _whose(post: Answered) -> Text:
@@ -250,12 +267,12 @@ def _reply_rule(post: Post) -> Text:
     return say("who may reply: {}", join(", ", repliers) or say("nobody"))
 
 
-def _viewer_text(viewer: PostViewer) -> Text | None:
+def _viewer_text(viewer: PostViewer, compact: bool) -> Text | None:
     states = []
-    if viewer.like:
-        states.append(say("you liked it: {}", identifier(viewer.like)))
-    if viewer.repost:
-        states.append(say("you reposted it: {}", identifier(viewer.repost)))
+    for done, uri in ((say("you liked it"), viewer.like), (say("you reposted it"), viewer.repost)):
+        if uri:
+            # The post's own reference is enough to undo either.
+            states.append(done if compact else say("{}: {}", done, identifier(uri)))
     if viewer.bookmarked:
         states.append(say("you bookmarked it"))
     if viewer.pinned:
@@ -269,5 +286,5 @@ def _viewer_text(viewer: PostViewer) -> Text | None:
     return join("; ", states) if states else None
 
 
-POSTS = Listing(say("posts"), post_of, post_text, brief_post_text)
-FEED_POSTS = Listing(say("posts"), feed_post_of, post_text, brief_post_text)
+POSTS = Listing(say("posts"), post_of, post_text, brief_post_text, listed_compactly)
+FEED_POSTS = Listing(say("posts"), feed_post_of, post_text, brief_post_text, listed_compactly)

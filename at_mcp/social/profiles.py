@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from attrs import define
 from msgspec import UNSET, UnsetType
 
-from at_mcp.protocol.links import profile_link
+from at_mcp.protocol.links import profile_link, short_reference
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json
 from at_mcp.social.fields import (
@@ -21,7 +21,17 @@ from at_mcp.social.fields import (
 )
 from at_mcp.social.labels import Label, Moderation, labels_of, labels_text, moderation_text
 from at_mcp.social.pages import Listing
-from at_mcp.social.text import Text, address, counted, identifier, join, lines, say, shortened
+from at_mcp.social.text import (
+    Text,
+    address,
+    counted,
+    identifier,
+    join,
+    lines,
+    say,
+    shortened,
+    time_text,
+)
 
 T = TypeVar("T")
 _NAME_LIMIT = 200
@@ -262,6 +272,16 @@ def account_name(handle: str | None, did: str | None, display_name: str | None =
 def byline_text(byline: Byline, brief: bool = False) -> Text:
     """An author, with their badges, their labels and any block or mute."""
     name = account_name(byline.author, byline.author_did, None if brief else byline.display_name)
+    return with_badges(name, byline)
+
+
+def display_name_text(byline: Byline) -> Text | None:
+    """Nothing where it only repeats the handle."""
+    name = byline.display_name
+    return shortened(name, _NAME_LIMIT) if name and name != byline.author else None
+
+
+def with_badges(name: Text, byline: Byline) -> Text:
     badges = [
         *_badges(byline.author_verification, byline.author_status),
         *_barriers(byline.author_viewer),
@@ -289,7 +309,11 @@ def field_text(name: Text, value: str | None) -> Text | None:
     return say("{}: {}", name, identifier(value)) if value else None
 
 
-def profile_text(profile: Profile) -> Text:
+def profile_text(profile: Profile, compact: bool = False) -> Text:
+    pinned, did = profile.pinned_post, say("did: {}", identifier(profile.did))
+    if pinned and compact:
+        own = pinned.startswith(f"at://{profile.did}/")
+        pinned = short_reference(pinned, profile.handle if own else None)
     name = account_name(profile.handle, profile.did, profile.display_name)
     badges = _badges(profile.verification, profile.status)
     if profile.labeler:
@@ -305,11 +329,11 @@ def profile_text(profile: Profile) -> Text:
         say("followed by {}", known_text(profile.known_followers))
         if profile.known_followers
         else None,
-        *_links(profile),
-        field_text(say("pinned post"), profile.pinned_post),
-        *(_particulars(profile) if profile.posts is not None else ()),
+        *_links(profile, compact),
+        field_text(say("pinned post"), pinned),
+        *(_particulars(profile, compact) if profile.posts is not None else ()),
         abridged_text(profile.abridged),
-        say("did: {} link: {}", identifier(profile.did), address(profile.web_url or "")),
+        did if compact else say("{} link: {}", did, address(profile.web_url or "")),
     )
 
 
@@ -368,12 +392,12 @@ def _counts(profile: Profile) -> Text:
     )
 
 
-def _links(profile: Profile) -> list[Text]:
+def _links(profile: Profile, compact: bool) -> list[Text]:
     shown = [say("website: {}", address(profile.website))] if profile.website else []
     for link in profile.links or ():
         shown.append(say("links to: {}", _titled(link.url, link.title)))
     if (status := profile.status) and status.live:
-        until = status.expires_at and say("until {}", identifier(status.expires_at))
+        until = status.expires_at and say("until {}", time_text(status.expires_at, compact))
         shown.append(say("live: {}", join(" ", [_titled(status.url, status.title), until])))
     return shown
 
@@ -382,10 +406,10 @@ def _titled(url: str | None, title: str | None) -> Text:
     return join(" ", [address(url or ""), title and shortened(title, _NAME_LIMIT)])
 
 
-def _particulars(profile: Profile) -> list[Text | None]:
+def _particulars(profile: Profile, compact: bool) -> list[Text | None]:
     """What the app shows only on the profile's own page."""
     return [
-        field_text(say("joined"), profile.created_at),
+        say("joined: {}", time_text(profile.created_at, compact)) if profile.created_at else None,
         say("joined via starter pack {}", named_text(profile.joined_via))
         if profile.joined_via
         else None,
@@ -394,4 +418,9 @@ def _particulars(profile: Profile) -> list[Text | None]:
     ]
 
 
-ACCOUNTS = Listing(say("accounts"), profile_of, profile_text)
+ACCOUNTS = Listing(
+    say("accounts"),
+    profile_of,
+    profile_text,
+    render_compactly=lambda each, _: profile_text(each, compact=True),
+)

@@ -164,6 +164,7 @@ class Facet:
 _FEATURES = {f"richtext.facet#{name}": name for name in ("link", "mention", "tag")}
 # Each feature repeats its span. Together they may cover the text, and this many bytes again.
 _OVERLAP = 3000
+_CONTINUATION_BYTES = range(0x80, 0xC0)
 
 
 def rich_text(network: Network, raw: str, given: list[Json]) -> tuple[str, list[Facet], bool]:
@@ -179,12 +180,11 @@ def rich_text(network: Network, raw: str, given: list[Json]) -> tuple[str, list[
     for facet in given:
         index = child(facet, "index")
         start, end = number(index, "byteStart"), number(index, "byteEnd") or 0
-        if start is None or not 0 <= start < end <= len(data):
-            start = end = 0
+        start, end = _whole_characters(data, start, end)
         for feature in children(facet, "features"):
             if (room := room - (end - start)) < 0:
                 break
-            span = _span(data[start:end])
+            span = data[start:end].decode() or None
             kind = kind_of(network, feature)
             uri, did, tag = (string(feature, key) for key in ("uri", "did", "tag"))
             facets.append(Facet(_FEATURES.get(kind, "unsupported"), span, uri, did, tag))
@@ -199,11 +199,15 @@ def rich_text(network: Network, raw: str, given: list[Json]) -> tuple[str, list[
     return "".join([*pieces, _escaped(data[start:].decode())]), facets, room >= 0
 
 
-def _span(data: bytes) -> str | None:
-    try:
-        return data.decode() or None
-    except UnicodeDecodeError:
-        return None
+def _whole_characters(data: bytes, start: int | None, end: int) -> tuple[int, int]:
+    """The characters that a range touches. The app links one that overruns or splits them."""
+    if start is None or not 0 <= start < (end := min(end, len(data))):
+        return 0, 0
+    while data[start] in _CONTINUATION_BYTES:
+        start -= 1
+    while end < len(data) and data[end] in _CONTINUATION_BYTES:
+        end += 1
+    return start, end
 
 
 def _escaped(text: str) -> str:

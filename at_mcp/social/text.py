@@ -15,6 +15,7 @@ from urllib.parse import quote as percent_encode
 from at_mcp.util.escaping import defuse, excerpt, quote
 
 _IDENTIFIER = re.compile(r"[a-zA-Z0-9!][a-zA-Z0-9._:/%~+=!#-]*")
+_SECONDS = re.compile(r"(?<=T\d\d:\d\d):\d\d(?:\.\d+)?")
 _ADDRESS_PUNCTUATION = "%/:?#@!$&*+,;=~"
 _PLAIN_ADDRESS = re.compile(f"[-._a-zA-Z0-9{_ADDRESS_PUNCTUATION}]*")
 _LINE_BREAK = re.compile("\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
@@ -80,6 +81,15 @@ def fenced(body: str) -> Text:
 def identifier(value: str) -> Text:
     """A handle, DID, URI, label or cursor: bare if it is nothing else, otherwise quoted."""
     return _made(value if _IDENTIFIER.fullmatch(value) else quote(value))
+
+
+def minute(time: str) -> Text:
+    """An ISO 8601 time without its seconds."""
+    return identifier(_SECONDS.sub("", time, count=1))
+
+
+def time_text(time: str, compact: bool) -> Text:
+    return minute(time) if compact else identifier(time)
 
 
 def address(url: str) -> Text:

@@ -92,8 +92,9 @@ async def summaries(
     call: Call, listing: Listing[T], views: list[object], arguments: object = None, room: int = ROOM
 ) -> ShownItems[Item[T]]:
     """Of the leading views, for as long as their text fits. The rest are not looked at."""
+    style = call.style
     items = (listing.summary(call.network, view) for view in views)
-    return ShownItems(await Pause(call).collect(listing.fit(items, arguments, room, call.style)))
+    return ShownItems(await Pause(call).collect(listing.fit(items, arguments, room, style)), style)
 
 
 async def read_page(

@@ -32,7 +32,7 @@ from at_mcp.protocol.syntax import Json, format_time, parse_time
 from at_mcp.social.fields import child, string
 from at_mcp.social.labels import unmoderated_text
 from at_mcp.social.pages import Listing, Page
-from at_mcp.social.text import Text, identifier, join, lines, say
+from at_mcp.social.text import Text, identifier, join, lines, say, time_text
 from at_mcp.store.positions import Reader, ReadPosition, ReadPositions, ReadProgress
 from at_mcp.toolkit.argument_types import MAX_PAGE, PageArguments, arg
 from at_mcp.toolkit.paging import (
@@ -66,13 +66,16 @@ class UnreadPage(Page[T]):
 
 
 def unread_text(listing: Listing[T], page: UnreadPage[T], arguments: object) -> Text:
-    position = page.read_position and say("read position: {}", identifier(page.read_position))
+    compact = page.style.compact
+    position = page.read_position and say(
+        "read position: {}", time_text(page.read_position, compact)
+    )
     if page.new_total is None:
         return lines(listing.text(page, arguments), position)
     total = (
         say("{}", page.new_total) if page.new_total_exact else say("at least {}", page.new_total)
     )
-    since = page.since and say("since {}", identifier(page.since))
+    since = page.since and say("since {}", time_text(page.since, compact))
     heading = say("{}: {}", join(" ", [say("New"), listing.noun, since]), total)
     more = page.cursor and say(
         "More may be new; pass the same since with cursor: {}", identifier(page.cursor)

@@ -1,6 +1,5 @@
 """What an account keeps privately for later: bookmarks, and drafts of posts and threads."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
@@ -14,13 +13,14 @@ from at_mcp.protocol.methods import Method
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.records import check_length
 from at_mcp.protocol.syntax import Json
-from at_mcp.social.content_text import absence_text
+from at_mcp.social.content_text import absence_text, post_reference
 from at_mcp.social.fields import abridged_text, bounded, child, children, required, string, strings
 from at_mcp.social.gates import quotes_word, reply_words
 from at_mcp.social.pages import Listing, Page
 from at_mcp.social.posts import Post, brief_post_text, post_status, post_text
 from at_mcp.social.profiles import field_text
-from at_mcp.social.text import Text, address, counted, fenced, identifier, join, lines, say
+from at_mcp.social.style import PLAIN, Style
+from at_mcp.social.text import Text, address, counted, fenced, join, lines, say
 from at_mcp.toolkit.argument_types import PageArguments, PostUri, arg
 from at_mcp.toolkit.declaration import Family, Tool
 from at_mcp.toolkit.paging import PostPageArguments, read_page
@@ -54,19 +54,21 @@ def bookmark_of(network: Network, view: Json) -> Bookmark:
     return bookmark
 
 
-def _bookmark_text(render: Callable[[Post], Text], bookmark: Bookmark) -> Text:
+def _bookmark_text(bookmark: Bookmark, style: Style = PLAIN) -> Text:
     if not (bookmark.not_found or bookmark.blocked):
-        return render(bookmark)
+        render = brief_post_text if style.brief else post_text
+        return render(bookmark, compact=style.compact)
     absence = absence_text("blocked" if bookmark.blocked else "not_found")
-    line = say("a post ({}) uri: {}", absence, identifier(bookmark.uri or ""))
+    line = say("a post ({}) uri: {}", absence, post_reference(bookmark.uri, compact=style.compact))
     return lines(line, abridged_text(bookmark.abridged))
 
 
 BOOKMARKS = Listing(
     say("bookmarks"),
     bookmark_of,
-    partial(_bookmark_text, post_text),
-    partial(_bookmark_text, brief_post_text),
+    _bookmark_text,
+    partial(_bookmark_text, style=Style(brief=True)),
+    _bookmark_text,
 )
 
 

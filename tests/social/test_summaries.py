@@ -79,7 +79,10 @@ def test_a_post_s_text_says_all_that_the_app_shows():
         ("@a.b @c.d", [facet(0, 4, "mention", did="did:plc:a")], "@a.b <did:plc:a> @c.d"),
         ("@a.b <did:plc:a> \\", [], "@a.b \\<did:plc:a> \\\\"),
         ("@a.b", [facet(0, 4, "mention", did="x> <did:plc:a")], "@a.b"),
-        ("é", [facet(0, 1, "link", uri="https://a.b"), facet(0, 9, "link", uri="x")], "é"),
+        ("é", [facet(0, 9, "link", uri="https://a.b")], "é <https://a.b>"),
+        ("a🍵b", [facet(0, 3, "link", uri="https://a.b")], "a🍵 <https://a.b>b"),
+        ("a🍵b", [facet(2, 6, "link", uri="https://a.b")], "a🍵b <https://a.b>"),
+        ("é", [facet(2, 9, "link", uri="https://a.b"), facet(1, 1, "link", uri="x")], "é"),
         ("a\u202eb\U000e0041", [], "a\\u202eb\\udb40\\udc41"),
     ],
 )

@@ -13,6 +13,7 @@ from at_mcp.protocol.methods import Method
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json
 from at_mcp.social.content import reply_uri
+from at_mcp.social.content_text import post_reference
 from at_mcp.social.fields import (
     abridged_text,
     bounded,
@@ -27,7 +28,8 @@ from at_mcp.social.notifications import NOTIFICATIONS, Notification, notificatio
 from at_mcp.social.pages import Listing
 from at_mcp.social.posts import post_of, post_status
 from at_mcp.social.profiles import Byline, Named, account_name, byline_text, named_pack, named_text
-from at_mcp.social.text import Text, identifier, join, lines, say, shortened
+from at_mcp.social.style import PLAIN, Style
+from at_mcp.social.text import Text, join, lines, say, shortened, time_text
 from at_mcp.toolkit.argument_types import NoArguments, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.paging import querying
@@ -126,20 +128,20 @@ def group_of(network: Network, view: Json) -> NotificationGroup:
     return group
 
 
-def group_text(group: NotificationGroup) -> Text:
+def group_text(group: NotificationGroup, style: Style = PLAIN) -> Text:
     if group.uri:
-        return notification_text(group)
+        return notification_text(group, style)
     actors = join(", ", map(byline_text, group.actors or ()))
     pack = group.starter_pack
     heading = [
         reason_text(group.reason, group.is_read),
         say("({} in all)", group.count) if group.count and group.count > 1 else None,
         actors and say("from {}", actors),
-        group.indexed_at and identifier(group.indexed_at),
+        group.indexed_at and time_text(group.indexed_at, style.compact),
     ]
     return lines(
         join(" ", heading),
-        *map(_subject_text, group.subjects or ()),
+        *(_subject_text(each, style.compact) for each in group.subjects or ()),
         say("starter pack: {}", named_text(pack)) if pack else None,
         abridged_text(group.abridged),
     )
@@ -168,18 +170,20 @@ def _subject(network: Network, uri: str, view: Json) -> tuple[Subject, bool]:
     return Subject(uri, post.author, post.text), bool(post.abridged)
 
 
-def _subject_text(subject: Subject) -> Text:
+def _subject_text(subject: Subject, compact: bool) -> Text:
+    reference = post_reference(subject.uri, subject.author, compact)
+    author = None if reference.startswith(f"{subject.author}/") else subject.author
     return join(
         " ",
         [
-            say("about {}", identifier(subject.uri)),
-            subject.author and say("by {}", account_name(subject.author, None)),
+            say("about {}", reference),
+            author and say("by {}", account_name(author, None)),
             subject.text and shortened(subject.text, _EXCERPT_LIMIT),
         ],
     )
 
 
-GROUPS = Listing(say("notifications"), group_of, group_text)
+GROUPS = Listing(say("notifications"), group_of, group_text, render_compactly=group_text)
 
 
 @frozen(kw_only=True)

@@ -1,5 +1,6 @@
 """Reading accounts by their names."""
 
+from functools import partial
 from typing import Annotated
 
 from attrs import define, frozen
@@ -9,8 +10,9 @@ from at_mcp.accounts.call import Call
 from at_mcp.protocol.methods import Method
 from at_mcp.social.fields import children, string
 from at_mcp.social.labels import unmoderated_text
-from at_mcp.social.pages import ROOM
+from at_mcp.social.pages import ROOM, Room
 from at_mcp.social.profiles import ACCOUNTS, Profile, profile_as
+from at_mcp.social.style import COMPACT, PLAIN, Style
 from at_mcp.social.text import Text, lines
 from at_mcp.toolkit.argument_types import BATCH, Actor, arg
 from at_mcp.toolkit.declaration import Tool
@@ -31,18 +33,19 @@ class ProfileAlone(Profile):
     moderation_unread: str | UnsetType = UNSET
 
 
-def _profile_text(profile: ProfileAlone, arguments: ProfileArguments) -> Text:
-    return lines(ACCOUNTS.shown(profile), unmoderated_text(profile.moderation_unread))
+def _profile_text(profile: ProfileAlone, arguments: object = None, style: Style = PLAIN) -> Text:
+    return lines(ACCOUNTS.shown(profile, style=style), unmoderated_text(profile.moderation_unread))
 
 
-@Tool.read(core=True, text=_profile_text)
+@Tool.read(core=True, text=_profile_text, compact=partial(_profile_text, style=COMPACT))
 async def get_profile(call: Call, arguments: ProfileArguments) -> ProfileAlone:
     """An account's profile, its counts, and whether you follow, mute or block each other."""
     view = await call.query(Method.appview("actor.getProfile"), actor=arguments.actor or call.did)
     moderation = ModeratedRead(call)
     await moderation.learn(view)
     profile = profile_as(call.network, view, ProfileAlone, moderation_unread=moderation.failure)
-    return moderation.annotate(profile, "alone")
+    show = partial(_profile_text, style=call.style)
+    return Room(call.style).first(moderation.annotate(profile, "alone"), show)
 
 
 @frozen(kw_only=True)

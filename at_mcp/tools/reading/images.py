@@ -8,12 +8,13 @@ from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code, Unreadable
 from at_mcp.protocol.methods import Method
 from at_mcp.social.content import Image
-from at_mcp.social.content_text import heading_text
+from at_mcp.social.content_text import heading_text, post_reference
 from at_mcp.social.fields import children
 from at_mcp.social.posts import Post, post_of
 from at_mcp.social.text import Text, identifier, lines, say, shortened
 from at_mcp.toolkit.argument_types import PostUri
 from at_mcp.toolkit.declaration import Pictures, Tool
+from at_mcp.util import codec
 from at_mcp.util.deferreds import OutOfTime, gather
 from at_mcp.xrpc.client import Blob
 
@@ -22,6 +23,9 @@ MAX_IMAGES = 20
 _LARGEST_AT_ONCE = 4
 _ALT_LIMIT = 250
 _SPARE_SECONDS = 1
+# Under a bound on bytes: for the message and what it says of the arguments, and for each picture's
+# wrapping and the words on its state.
+_AROUND_BYTES, _BESIDE_BYTES = 1000, 150
 # The types that models take. A host may fail a whole turn over a wrongly labelled picture.
 _SIGNATURES = {
     "image/jpeg": re.compile(rb"\xff\xd8\xff"),
@@ -49,8 +53,16 @@ async def get_post_images(call: Call, arguments: ImagesArguments) -> Pictures:
     outcomes = await gather(_fetch(call, image) for image in images)
 
     room = _LARGEST_AT_ONCE * call.runtime.settings.image_max_bytes
+    heading, alt_limit = _heading(post, call.style.compact), _ALT_LIMIT
+    if bound := call.style.result_bytes:
+        # Alt texts may have a third of the bound, at up to 14 bytes for an escaped character.
+        alt_limit = min(alt_limit, bound // (42 * len(images) or 1))
+    alts = [shortened(each.alt, alt_limit) if each.alt else say("none") for each in images]
+    if bound:
+        words = _AROUND_BYTES + _BESIDE_BYTES * len(images) + len(codec.encode([heading, alts]))
+        room = min(room, (bound - words) * 3 // 4)
     attached, notes = [], []
-    for number, (image, outcome) in enumerate(zip(images, outcomes, strict=True), 1):
+    for number, (alt, outcome) in enumerate(zip(alts, outcomes, strict=True), 1):
         if not isinstance(outcome, Blob):
             state = say("unavailable ({})", outcome)
         elif len(outcome.data) > room:
@@ -59,17 +71,21 @@ async def get_post_images(call: Call, arguments: ImagesArguments) -> Pictures:
             room -= len(outcome.data)
             attached.append(outcome)
             state = say("attached")
-        alt = shortened(image.alt, _ALT_LIMIT) if image.alt else say("none")
         notes.append(say("image {}: {}; alt text: {}", number, state, alt))
-    return Pictures(lines(*_heading(post), *notes), attached)
+    return Pictures(lines(*heading, *notes), attached)
 
 
-def _heading(post: Post) -> list[Text | None]:
-    quote = post.quote
+def _heading(post: Post, compact: bool) -> list[Text | None]:
+    quote, count = post.quote, len(post.images or ())
     return [
-        heading_text(post),
-        say("Images in {}: {}", identifier(post.uri or ""), len(post.images or ())),
-        say("The post it quotes has images too: {}", identifier(quote.uri or ""))
+        heading_text(post, compact=compact),
+        say("Images: {}", count)
+        if compact
+        else say("Images in {}: {}", identifier(post.uri or ""), count),
+        say(
+            "The post it quotes has images too: {}",
+            post_reference(quote.uri, quote.author, compact),
+        )
         if quote and quote.images
         else None,
     ]

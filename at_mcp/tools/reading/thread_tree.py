@@ -3,15 +3,16 @@
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Awaitable, Callable, Container
+from functools import partial
 from typing import TypeVar
 
-from attrs import define, field
+from attrs import Factory, define, field
 from msgspec import UNSET, UnsetType
 
 from at_mcp.errors import Unreadable
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json
-from at_mcp.social.content_text import absence_text
+from at_mcp.social.content_text import absence_text, handles_of, post_reference, reference_among
 from at_mcp.social.fields import (
     abridged_text,
     bounded,
@@ -25,6 +26,7 @@ from at_mcp.social.fields import (
 from at_mcp.social.labels import Moderation, unmoderated_text
 from at_mcp.social.pages import ROOM, Room
 from at_mcp.social.posts import Post, brief_post_text, post_text
+from at_mcp.social.style import PLAIN, Style
 from at_mcp.social.text import Text, clipped, identifier, join, lines, say
 
 DEFAULT_BREADTH = 20
@@ -97,10 +99,14 @@ def node_uri(view: Json) -> str | None:
     return string(child(view, "post"), "uri") or string(view, "uri")
 
 
-def node_text(node: Node) -> Text:
+def node_text(node: Node, compact: bool = False) -> Text:
     if not node.present:
         status = "not_found" if node.not_found else "blocked" if node.blocked else ""
-        line = say("({}) {}", absence_text(status), identifier((node.uri or "")[:500]))
+        line = say(
+            "({}) {}",
+            absence_text(status),
+            post_reference((node.uri or "")[:500], node.author, compact),
+        )
         return lines(line, abridged_text(node.abridged))
     return join(
         " ",
@@ -110,7 +116,7 @@ def node_text(node: Node) -> Text:
             say("({} of {})", node.op_thread_index, node.op_thread_count)
             if node.op_thread_index and node.op_thread_count
             else None,
-            clipped(post_text(node, in_thread=True), _POST_LIMIT),
+            clipped(post_text(node, in_thread=True, compact=compact), _POST_LIMIT),
         ],
     )
 
@@ -185,20 +191,21 @@ class ThreadBuilder:
     others: list[Json] | None = None
     # Adds to each post what the answer does not say, before its text is measured.
     annotate: Callable[[Node], object] = lambda node: None
+    style: Style = PLAIN
     _hidden: set[str] = field(factory=set, init=False)
-    _room: Room = field(factory=Room, init=False)
+    _room: Room = field(default=Factory(lambda self: Room(self.style), takes_self=True), init=False)
     _nodes: dict[str | None, Thread] = field(factory=dict, init=False)
 
     async def build(self, cursor: str | None) -> Thread:
         view, self._hidden = child(self.answer, "thread"), hidden_in(self.answer)
         top = await self._node(view)
         top.context, top.cursor = self.extent, None
-        self._nodes[top.uri] = top
         if cursor is None:
-            self._room.take(len(node_text(top)))
+            top = self._room.first(top, self._text)
             await self._add_parents(top, view)
         else:
-            self._room.take(RECAP_LIMIT)
+            top = self._room.heading(top, partial(_recap, compact=self.style.compact), RECAP_LIMIT)
+        self._nodes[top.uri] = top
         replies = sorted(children(view, "replies"), key=reply_order)
         waiting = replies[bisect_right(replies, cursor or "", key=reply_order) :]
         await self.pause()
@@ -237,20 +244,23 @@ class ThreadBuilder:
         self.annotate(node)
         return node
 
-    def _fits(self, node: Thread) -> bool:
-        size = len(node_text(node)) + _MARGIN
+    def _text(self, node: Thread) -> Text:
+        return node_text(node, self.style.compact)
+
+    async def _fitted(self, view: Json) -> Thread | None:
+        node, margin = await self._node(view), _MARGIN
         if node.reply_count:
-            size += _CUT_MARGIN + len(node.uri or "")
-        if not self._room.take(size):
-            return False
-        self._nodes[node.uri] = node
-        return True
+            margin += _CUT_MARGIN + len(node.uri or "")
+        if (placed := self._room.place(node, self._text, margin)) is None:
+            return None
+        self._nodes[node.uri] = placed[0]
+        return placed[0]
 
     async def _add_parents(self, node: Thread, view: Json) -> None:
         for _ in range(self.extent.parent_height):
             if not (view := child(view, "parent")):
                 break
-            if not self._fits(parent := await self._node(view)):
+            if (parent := await self._fitted(view)) is None:
                 break
             node.parent, node = parent, parent
         node.parent_omitted = node.reply_to is not None
@@ -259,7 +269,7 @@ class ThreadBuilder:
         self, node: Thread, view: Json, replies: list[Json], most: int | None
     ) -> list[tuple[Thread, Json]]:
         for each in replies[:most]:
-            if not self._fits(reply := await self._node(each)):
+            if (reply := await self._fitted(each)) is None:
                 break
             node.replies.append(reply)
         # Where the service stopped descending, it lists no replies but still counts them.
@@ -275,7 +285,7 @@ class ThreadBuilder:
             if (node := self._nodes.get(string(item, "uri"))) is None:
                 if listed:
                     continue
-                if not self._fits(node := await self._node(item | value)):
+                if (node := await self._fitted(item | value)) is None:
                     top.hidden_replies_omitted += 1
                     continue
                 top.hidden_replies.append(node)
@@ -302,24 +312,31 @@ def place_replies(node: Thread, under: str | None = None, top: bool = True) -> N
         place_replies(reply, place, top=False)
 
 
-def thread_text(top: Thread, continued: bool) -> Text:
+def _recap(top: Thread, compact: bool) -> Text:
+    return clipped(brief_post_text(top, compact), RECAP_LIMIT)
+
+
+def thread_text(top: Thread, continued: bool, compact: bool = False) -> Text:
     """`continued`: an earlier page showed the post and its parents."""
     above: list[Text] = []
     highest = top
     while highest.parent:
         highest = highest.parent
-        above.insert(0, say("Parent {}: {}", len(above) + 1, node_text(highest)))
+        above.insert(0, say("Parent {}: {}", len(above) + 1, node_text(highest, compact)))
     if highest.parent_omitted:
-        uri = identifier(highest.reply_to or "")
+        uri = reference_among(highest.reply_to, handles_of(top, highest), compact)
         above.insert(0, say("Earlier posts are left out; get_thread_chain reads from {}", uri))
-    post = clipped(brief_post_text(top), RECAP_LIMIT) if continued else node_text(top)
+    post = _recap(top, compact) if continued else node_text(top, compact)
     return join(
         "\n\n",
         [
             *above,
-            lines(say("This post: {}", post), None if top.cursor else _cut(top)),
-            *_replies(top, None),
-            *(say("Hidden reply: {}", _reply_text(each)) for each in top.hidden_replies or ()),
+            lines(say("This post: {}", post), None if top.cursor else _cut(top, compact)),
+            *_replies(top, None, compact),
+            *(
+                say("Hidden reply: {}", _reply_text(each, compact))
+                for each in top.hidden_replies or ()
+            ),
             say("{} more hidden replies did not fit.", top.hidden_replies_omitted)
             if top.hidden_replies_omitted
             else None,
@@ -338,25 +355,32 @@ def thread_text(top: Thread, continued: bool) -> Text:
     )
 
 
-def _replies(node: Thread, path: Text | None) -> list[Text]:
+def _replies(node: Thread, path: Text | None, compact: bool) -> list[Text]:
     shown = []
     for number, reply in enumerate(node.replies, 1):
         own = join(".", [path, number])
-        shown += [lines(say("Reply {}: {}", own, _reply_text(reply)), _cut(reply))]
-        shown += _replies(reply, own)
+        shown += [
+            lines(say("Reply {}: {}", own, _reply_text(reply, compact)), _cut(reply, compact))
+        ]
+        shown += _replies(reply, own, compact)
     return shown
 
 
-def _reply_text(reply: Thread) -> Text:
+def _reply_text(reply: Thread, compact: bool) -> Text:
+    text = node_text(reply, compact)
     if reply.muted_by_viewer:
-        return say("(you muted its author) {}", node_text(reply))
+        return say("(you muted its author) {}", text)
     if reply.left_out and not reply.hidden_by_threadgate:
-        return say("(the app leaves this out) {}", node_text(reply))
-    return node_text(reply)
+        return say("(the app leaves this out) {}", text)
+    return text
 
 
-def _cut(node: Thread) -> Text | None:
+def _cut(node: Thread, compact: bool) -> Text | None:
     if not node.replies_omitted:
         return None
+    if compact:
+        return say(
+            "Replies left out: {}. get_thread on this post reads them.", node.replies_omitted
+        )
     uri = identifier(node.uri or "")
     return say("Replies left out: {}. Continue with get_thread on {}", node.replies_omitted, uri)

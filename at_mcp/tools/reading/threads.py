@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from heapq import nsmallest
 from itertools import takewhile
 from typing import Annotated
@@ -15,10 +16,12 @@ from at_mcp.errors import CallError, Code, Unreadable, UpstreamError, invalid
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.syntax import Json
 from at_mcp.social.content import reply_uri
+from at_mcp.social.content_text import handles_of, post_reference, reference_among
 from at_mcp.social.fields import child, children, number, said, string
 from at_mcp.social.labels import unmoderated_text
 from at_mcp.social.pages import Room
-from at_mcp.social.text import Text, identifier, join, say
+from at_mcp.social.style import PLAIN, Style
+from at_mcp.social.text import Text, join, say
 from at_mcp.toolkit.argument_types import PostUri, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.paging import Pause
@@ -94,12 +97,13 @@ async def chain_of(
     replies: list[Json],
     summarise: Callable[[ChainStep], ChainPost],
     pause: Pause,
+    style: Style = PLAIN,
 ) -> Chain:
     """`upward` begins with the lowest post. `next_uri` is the one above its last, if any."""
-    room = Room()
+    room, show = Room(style), partial(_chain_post_text, compact=style.compact)
 
     async def fitting(steps: list[ChainStep]) -> list[ChainPost]:
-        posts = room.fill(map(summarise, steps), _chain_post_text, _MARGIN)
+        posts = room.fill(map(summarise, steps), show, _MARGIN)
         return [post for post, _ in await pause.collect(posts)]
 
     kept = await fitting(upward[:MAX_CHAIN])
@@ -118,12 +122,13 @@ async def chain_of(
     )
 
 
-def chain_text(chain: Chain) -> Text:
-    root = identifier((chain.root_uri or "")[:500])
+def chain_text(chain: Chain, compact: bool = False) -> Text:
+    handles = handles_of(*chain.chain)
+    root = reference_among((chain.root_uri or "")[:500], handles, compact)
     if chain.chain_before:
         heading = say(
             "Oldest first. Earlier posts are left out; to read them, call again with before: {}",
-            identifier(chain.chain_before),
+            reference_among(chain.chain_before, handles, compact),
         )
     elif chain.chain_truncated and chain.root_uri:
         heading = say("Oldest first. The chain breaks off short of its root, {}", root)
@@ -135,9 +140,12 @@ def chain_text(chain: Chain) -> Text:
         "\n\n",
         [
             heading,
-            *(say("{}. {}", n, _chain_post_text(post)) for n, post in enumerate(chain.chain, 1)),
             *(
-                say("Reply {}: {}", n, _chain_post_text(post))
+                say("{}. {}", n, _chain_post_text(post, compact))
+                for n, post in enumerate(chain.chain, 1)
+            ),
+            *(
+                say("Reply {}: {}", n, _chain_post_text(post, compact))
                 for n, post in enumerate(chain.replies, 1)
             ),
             say("Replies left out: {}. get_thread pages through all.", chain.replies_omitted)
@@ -148,10 +156,13 @@ def chain_text(chain: Chain) -> Text:
     )
 
 
-def _chain_post_text(post: ChainPost) -> Text:
+def _chain_post_text(post: ChainPost, compact: bool) -> Text:
     if post.unresolved:
-        return say("(not read; pass it as before to try again) {}", identifier(post.uri or ""))
-    return node_text(post)
+        return say(
+            "(not read; pass it as before to try again) {}",
+            post_reference(post.uri, compact=compact),
+        )
+    return node_text(post, compact)
 
 
 @frozen(kw_only=True)
@@ -187,7 +198,11 @@ class ThreadArguments:
         )
 
 
-@Tool.read(core=True, text=lambda top, arguments: thread_text(top, bool(arguments.cursor)))
+def _thread_text(top: Thread, arguments: ThreadArguments, compact: bool = False) -> Text:
+    return thread_text(top, bool(arguments.cursor), compact)
+
+
+@Tool.read(core=True, text=_thread_text, compact=partial(_thread_text, compact=True))
 async def get_thread(call: Call, arguments: ThreadArguments) -> Thread:
     """A post with its replies and nearest parents. For all that led to it: get_thread_chain."""
     uri, extent, moderation = arguments.uri, arguments.extent, ModeratedRead(call)
@@ -200,7 +215,9 @@ async def get_thread(call: Call, arguments: ThreadArguments) -> Thread:
             node.op_thread_index = said(number(numbers, "opThreadPostIndex"))
             node.op_thread_count = said(number(numbers, "opThreadPostCount"))
 
-    builder = ThreadBuilder(call.network, call.did, answer, extent, Pause(call), annotate=annotate)
+    builder = ThreadBuilder(
+        call.network, call.did, answer, extent, Pause(call), annotate=annotate, style=call.style
+    )
     failure = None
     if arguments.include_hidden:
         try:
@@ -316,7 +333,11 @@ class _Walk:
         return self.moderation.annotate(post, "alone" if post.uri == self.asked_for else "thread")
 
 
-@Tool.read(core=True, text=lambda chain, _: chain_text(chain))
+@Tool.read(
+    core=True,
+    text=lambda chain, _: chain_text(chain),
+    compact=lambda chain, _: chain_text(chain, compact=True),
+)
 async def get_thread_chain(call: Call, arguments: ChainArguments) -> Chain:
     """The conversation from its root down to a post, and that post's replies. Use before reply."""
     uri, before, moderation = arguments.uri, arguments.before, ModeratedRead(call)
@@ -332,7 +353,7 @@ async def get_thread_chain(call: Call, arguments: ChainArguments) -> Chain:
     met = {step.uri for step in steps}
     replies = [reply for reply in walk.replies if node_uri(reply) not in met]
     chain = await chain_of(
-        steps, walk.next_uri, walk.root_uri, replies, walk.summarise, Pause(call)
+        steps, walk.next_uri, walk.root_uri, replies, walk.summarise, Pause(call), call.style
     )
     if not before and chain.chain[-1].not_found:
         raise CallError(Code.not_found, "There is no such post.", uri=uri)
