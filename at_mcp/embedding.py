@@ -18,7 +18,7 @@ from at_mcp.errors import CallError, Code, SetupError, invalid
 from at_mcp.protocol import syntax
 from at_mcp.protocol.network import load_network
 from at_mcp.service import CATALOGUE, Tree, assemble
-from at_mcp.settings import Settings
+from at_mcp.settings import LEAST_RESULT_BYTES, Settings
 from at_mcp.toolkit.invocation import Toolbox
 from at_mcp.toolkit.results import mcp_result
 from at_mcp.util.escaping import excerpt
@@ -51,9 +51,9 @@ class Account:
         with Caller(Grant.trusted("embedded", "json")).answering() as caller:
             identity = self._account.identity
             outcome = await self._toolbox.invoke(CATALOGUE.tools[tool], arguments, identity, caller)
+            result = mcp_result(outcome)
             if outcome.error is not None:
                 raise outcome.error
-            result = mcp_result(outcome)
             content = result["content"]
             return Result(content[0]["text"], result.get("structuredContent", {}), content)
 
@@ -74,6 +74,7 @@ class Accounts(Tree):
         write_limit: int | None = None,
         write_window_seconds: int | None = None,
         media_dir: Path | str | None = None,
+        result_bytes: int | None = None,
         clock: IReactorTime | None = None,
     ) -> None:
         super().__init__()
@@ -81,12 +82,15 @@ class Accounts(Tree):
         given: dict[str, Any] = {name: each for name, each in quota.items() if each is not None}
         if any(each < 1 for each in given.values()):
             raise SetupError("write_limit and write_window_seconds must be at least 1.")
+        if result_bytes is not None and result_bytes < LEAST_RESULT_BYTES:
+            raise SetupError(f"result_bytes must be at least {LEAST_RESULT_BYTES}.")
         state = Path(state_dir).absolute()
         settings = Settings(
             network=load_network(str(network)),
             state_dir=state,
             accounts_file=state / "unused",
             media_dir=None if media_dir is None else Path(media_dir).absolute(),
+            result_bytes=result_bytes,
             **given,
         )
         self._installation = assemble(reactor, settings, [], "an embedding program", clock=clock)

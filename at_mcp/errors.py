@@ -50,6 +50,7 @@ class Code(Enum):
     write_quota_unavailable = "after", "Nothing was published; tell the operator."
     write_outcome_unknown = "check_first", "Check whether it happened before you repeat it."
     call_deadline_exceeded = "now", "Nothing changed, so calling again is safe."
+    result_too_large = "change_argument", "Ask for less, or have the operator raise the bound."
     too_many_calls = "after", "Nothing changed; wait for earlier calls to finish."
     state_unavailable = "after", "Tell the operator."
     not_connected = "no", "The operator must supply a handle and an app password."

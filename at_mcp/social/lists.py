@@ -22,6 +22,7 @@ from at_mcp.social.fields import (
 from at_mcp.social.labels import Label, labels_of, labels_text
 from at_mcp.social.pages import Listing
 from at_mcp.social.profiles import Profile, account_name, field_text, profile_as, profile_text
+from at_mcp.social.style import PLAIN, Style
 from at_mcp.social.text import Text, address, counted, identifier, join, lines, say, shortened
 
 PURPOSES = {"curate": "curatelist", "moderation": "modlist", "reference": "referencelist"}
@@ -281,9 +282,9 @@ def list_text(summary: AccountList) -> Text:
     return _text(summary, kind, summary.name, summary.description, *_membership(summary))
 
 
-def member_text(member: Member) -> Text:
+def member_text(member: Member, style: Style = PLAIN) -> Text:
     return lines(
-        profile_text(member),
+        profile_text(member, style.compact),
         say("asked to be left out") if member.opted_out else None,
         field_text(say("list item"), member.item_uri),
     )
@@ -358,6 +359,6 @@ def _pack_feed_text(feed: PackFeed) -> Text:
 
 
 LISTS = Listing(say("lists"), list_of, list_text)
-MEMBERS = Listing(say("accounts"), member_of, member_text)
+MEMBERS = Listing(say("accounts"), member_of, member_text, render_compactly=member_text)
 STARTER_PACKS = Listing(say("starter packs"), starter_pack_of, starter_pack_text)
 FEEDS = Listing(say("feeds"), feed_of, feed_text)

@@ -25,7 +25,7 @@ MAX_TEXT = 40_000
 ROOM = MAX_TEXT - 4000
 # The same under a bound on bytes, for the text and again for the structure.
 _AROUND_BYTES = 1000
-_NUMBERING = len("100. \n\n")
+NUMBERING = len("100. \n\n")
 
 
 @define
@@ -189,10 +189,10 @@ class Listing(Generic[T]):
         brief = getattr(arguments, "detail", None) == "brief"
         if style.compact and self.render_compactly:
             return clipped(
-                self.render_compactly(item, evolve(style, brief=brief)), ROOM - _NUMBERING
+                self.render_compactly(item, evolve(style, brief=brief)), ROOM - NUMBERING
             )
         render = self.render_briefly if brief and self.render_briefly else self.render
-        return clipped(render(item), ROOM - _NUMBERING)
+        return clipped(render(item), ROOM - NUMBERING)
 
     def fit(
         self,
@@ -203,7 +203,7 @@ class Listing(Generic[T]):
     ) -> Iterator[tuple[Item[T], Text]]:
         """The leading items that fit in `room`, each with its text."""
         return Room(style, room).fill(
-            items, lambda item: self.shown(item, arguments, style), _NUMBERING
+            items, lambda item: self.shown(item, arguments, style), NUMBERING
         )
 
     def items_text(self, items: Sequence[Item[T]], arguments: object = None) -> Text:

@@ -4,10 +4,14 @@ from base64 import b64encode
 
 import msgspec
 
+from at_mcp.errors import CallError, Code
 from at_mcp.protocol.syntax import Json
+from at_mcp.social.abridging import abridgements
+from at_mcp.social.style import ENVELOPE_BYTES
 from at_mcp.social.text import Text, identifier, join, lines, say
 from at_mcp.toolkit.declaration import Pictures
 from at_mcp.toolkit.invocation import Outcome
+from at_mcp.util import codec
 from at_mcp.util.escaping import json_line
 
 # The message of an error already says these.
@@ -21,6 +25,37 @@ def structured(outcome: Outcome) -> Json:
 
 
 def mcp_result(outcome: Outcome) -> Json:
+    """
+    Within the call's bound on bytes, if it has one.
+
+    Handlers fit what they read. A read that is too large even so fails: `outcome` gets the error.
+    A receipt or an error is abridged instead, since it must go on saying what happened.
+    """
+    result, bound = _whole(outcome), outcome.style.result_bytes
+    if bound is None or (size := _size(result)) <= bound:
+        return result
+    if outcome.tool.read_only and outcome.error is None:
+        # Nothing was shown, so no read position may move.
+        outcome.caller.settle(False)
+        reason = f"The result would take {size} bytes, and results are bounded to {bound}."
+        outcome.error = CallError(Code.result_too_large, reason, bytes=size, result_bytes=bound)
+        return mcp_result(outcome)
+    lead = f"{outcome.error.code.name}:" if outcome.error else "Done."
+    for fields in abridgements(structured(outcome)):
+        text = f"{lead} Lists and long texts are cut to fit the bound.\n{json_line(fields)}"
+        result["content"] = [{"type": "text", "text": text}]
+        if "structuredContent" in result:
+            result["structuredContent"] = fields
+        if _size(result) <= bound:
+            break
+    return result
+
+
+def _size(result: Json) -> int:
+    return len(codec.encode(result)) + ENVELOPE_BYTES
+
+
+def _whole(outcome: Outcome) -> Json:
     tool, error, style = outcome.tool, outcome.error, outcome.style
     render = (style.compact and tool.options.get("compact")) or tool.options.get("text")
     result: Json = {"isError": error is not None}

@@ -104,6 +104,14 @@ async def test_options_beat_a_hosts_defaults(command):
     assert "host" not in plain and not plain["grant"].keys() & {"format", "tools"}
 
 
+async def test_a_grant_keeps_its_format_and_its_bound_on_results(command):
+    command("connection agent --format compact --result-bytes 20000")
+
+    [grant] = json.loads(command("grants --json"))["grants"]
+    assert (grant["format"], grant["result_bytes"]) == ("compact", 20000)
+    assert "20000" in command("grants")
+
+
 async def test_a_name_that_makes_long_tool_names_is_pointed_out(command, rig):
     rig.add(name := "community-newsletter-agent")
 

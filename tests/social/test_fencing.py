@@ -17,6 +17,7 @@ from at_mcp.protocol.network import load_network
 from at_mcp.social.notifications import NOTIFICATIONS
 from at_mcp.social.posts import FEED_POSTS
 from at_mcp.social.profiles import ACCOUNTS
+from at_mcp.social.style import Style
 from at_mcp.social.text import Text, clipped, fenced, fenced_start, lines, say
 from at_mcp.util.escaping import quote
 from support.views import RICH_ITEM, RICH_NOTIFICATION, RICH_PROFILE, paths, put
@@ -48,23 +49,31 @@ EXAMPLES = {
 }
 
 
-def shown(example, with_types, words):
+def shown(example, with_types, words, compact, names):
     """The example's text, with `words` in place of every string in it."""
     listing, view, detail = EXAMPLES[example]
     spoiled = [path for path in paths(view, str) if with_types or path[-1] != "$type"]
-    item = listing.summary(NETWORK, put(view, dict.fromkeys(spoiled, words)))
-    return listing.shown(item, SimpleNamespace(detail=detail))
+    values = dict.fromkeys(spoiled, words)
+    if names:
+        # So that the words reach the short references, as their keys.
+        uri = f"at://did:plc:a/app.bsky.feed.post/{words.replace('/', '')}"
+        values |= {path: uri for path in spoiled if path[-1] == "uri" and "external" not in path}
+    item = listing.summary(NETWORK, put(view, values))
+    return listing.shown(item, SimpleNamespace(detail=detail), Style(compact=compact))
 
 
 @cache
-def shown_plainly(example, with_types):
-    return shown(example, with_types, FORGERY)
+def shown_plainly(example, with_types, *manner):
+    return shown(example, with_types, FORGERY, *manner)
 
 
+@pytest.mark.parametrize("manner", [(False, False), (True, False), (True, True)])
 @given(st.sampled_from(list(EXAMPLES)), hostile, hostile, st.booleans())
-def test_no_string_in_a_view_can_leave_its_fence_or_quotes(example, before, after, with_types):
-    text = shown(example, with_types, f"{before}{FORGERY}{after}")
-    plain = shown_plainly(example, with_types)
+def test_no_string_in_a_view_can_leave_its_fence_or_quotes(
+    manner, example, before, after, with_types
+):
+    text = shown(example, with_types, f"{before}{FORGERY}{after}", *manner)
+    plain = shown_plainly(example, with_types, *manner)
 
     assert FORGERY not in "\n".join(ours(text))
     assert FORGERY in plain

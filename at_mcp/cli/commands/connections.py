@@ -28,7 +28,7 @@ from at_mcp.cli.declaration import (
 from at_mcp.endpoint.addresses import descriptor, mcp_url
 from at_mcp.errors import SetupError
 from at_mcp.protocol.syntax import Json, format_time
-from at_mcp.settings import Format, Settings, whole_number
+from at_mcp.settings import RESULT_BYTES, Format, Settings, whole_number
 from at_mcp.util.escaping import excerpt
 
 # Several hosts show a model the structure and drop the text, and several cap how many tools
@@ -170,6 +170,9 @@ def stdio_descriptor(account: AccountConfig, port: int, token: str) -> Json:
     option(
         "--tools", metavar="SET", type=_tool_set_name, help="core, full, or families with commas"
     ),
+    option(
+        "--result-bytes", metavar="BYTES", type=RESULT_BYTES, help="the most that a result takes"
+    ),
     option("--expires-in", metavar="DAYS", type=whole_number(1, 3650), help="default: never"),
 )
 def connection(options: Namespace) -> Report:
@@ -188,7 +191,13 @@ def connection(options: Namespace) -> Report:
     if options.host:
         format, tools = format or FORMAT, tools or TOOLS
     grant, token = issue(
-        settings, account, options.expires_in, scope=options.scope, format=format, tools=tools
+        settings,
+        account,
+        options.expires_in,
+        scope=options.scope,
+        format=format,
+        tools=tools,
+        result_bytes=options.result_bytes,
     )
     describe = stdio_descriptor if transport == "stdio" else descriptor
     mcp = describe(account, settings.port, token)
@@ -222,10 +231,11 @@ def grants(options: Namespace) -> Report:
         (
             *(each.id, each.account, each.scope, each.format, each.tools, each.issued_at),
             "expired" if each.expired(time.time()) else each.expires_at,
+            each.result_bytes,
         )
         for each in issued
     ]
-    headings = ("ID", "ACCOUNT", "SCOPE", "FORMAT", "TOOLS", "ISSUED", "EXPIRES")
+    headings = ("ID", "ACCOUNT", "SCOPE", "FORMAT", "TOOLS", "ISSUED", "EXPIRES", "RESULT BYTES")
     data = {"grants": [grant.described() for grant in issued], "file": str(settings.grants_file)}
     return Report(data, table(headings, rows, "There are no grants."))
 

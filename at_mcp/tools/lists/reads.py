@@ -22,7 +22,7 @@ from at_mcp.social.lists import (
     starter_pack_of,
     starter_pack_with_membership_of,
 )
-from at_mcp.social.pages import ROOM, Page
+from at_mcp.social.pages import ROOM, Page, Room
 from at_mcp.social.text import Text, clipped, join
 from at_mcp.toolkit.argument_types import Actor, ListUri, PageArguments, StarterPackUri, arg
 from at_mcp.toolkit.declaration import Tool
@@ -55,7 +55,8 @@ async def get_list(call: Call, arguments: ListArguments) -> ListPage:
     page, answer = await found(
         arguments.uri, fetch_page(call, MEMBERS, arguments, fetch, "items", ROOM - _HEADING_ROOM)
     )
-    return ListPage(**vars(page), list=list_of(call.network, child(answer, "list")))
+    about = list_of(call.network, child(answer, "list"))
+    return ListPage(**vars(page), list=Room(call.style).heading(about, list_text, _HEADING_ROOM))
 
 
 @frozen(kw_only=True)
@@ -103,7 +104,8 @@ async def get_starter_pack(call: Call, arguments: StarterPackArguments) -> Start
     """A starter pack, its feeds and some of its accounts. get_list on its list reads them all."""
     uri = arguments.uri
     answer = await found(uri, call.query(Method.appview("graph.getStarterPack"), starterPack=uri))
-    return starter_pack_of(call.network, child(answer, "starterPack"))
+    pack = starter_pack_of(call.network, child(answer, "starterPack"))
+    return Room(call.style).first(pack, STARTER_PACKS.shown)
 
 
 @frozen(kw_only=True)

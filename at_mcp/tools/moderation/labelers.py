@@ -22,6 +22,7 @@ from at_mcp.social.labelers import (
     set_visibility,
     visibility,
 )
+from at_mcp.social.pages import NUMBERING, Room
 from at_mcp.social.preferences import PreferenceList
 from at_mcp.social.text import Text, identifier, join, lines, say
 from at_mcp.toolkit.argument_types import ACCOUNT, MAX_BATCH, Actor, arg
@@ -68,12 +69,13 @@ async def get_labelers(call: Call, arguments: LabelersArguments) -> Labelers:
     asked = await gather(map(call.resolve, arguments.actors or labelers(saved)))
     dids = list(dict.fromkeys(asked))
     found = await read_labelers(call, saved, dids)
-    known, count = [labeler.did for labeler in found], len([*LABELERS.fit(found, style=call.style)])
+    known = [labeler.did for labeler in found]
+    shown = [each for each, _ in Room(call.style).fill(found, LABELERS.shown, NUMBERING)]
     return Labelers(
-        count=count,
-        items=found[:count],
+        count=len(shown),
+        items=shown,
         missing=[did for did in dids if did not in known],
-        remaining=known[count:],
+        remaining=known[len(shown) :],
     )
 
 

@@ -1,0 +1,71 @@
+"""The compact format names a post once and briefly, and drops nothing else."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from at_mcp.protocol.network import load_network
+from at_mcp.social.notifications import NOTIFICATIONS
+from at_mcp.social.pages import Page, ShownItems
+from at_mcp.social.posts import FEED_POSTS, compact_post_text, post_of
+from at_mcp.social.profiles import ACCOUNTS
+from at_mcp.social.style import COMPACT
+from support.posts import post_view
+from support.views import RICH_ITEM, RICH_NOTIFICATION, RICH_PROFILE
+
+NETWORK = load_network("bluesky")
+URL = "https://example.com/a"
+
+
+def test_a_timeline_reads_in_an_eighth_of_the_service_s_answer():
+    raw = (Path(__file__).parents[1] / "data" / "timeline.json").read_bytes()
+    answer = json.loads(raw)
+    posts = [FEED_POSTS.summary(NETWORK, each) for each in answer["feed"]]
+    items = ShownItems(FEED_POSTS.fit(posts, style=COMPACT))
+
+    text = FEED_POSTS.text(Page(count=50, items=items, cursor=answer.get("cursor")))
+
+    assert len(text.encode()) <= 0.125 * len(raw)
+    assert "at://" not in text and "bafy" not in text
+    for post in posts:
+        assert f"@{post.author}/{post.uri.split('/')[-1]} " in text and post.raw_text[:80] in text
+
+
+@pytest.mark.parametrize(
+    ("listing", "view"),
+    [(FEED_POSTS, RICH_ITEM), (NOTIFICATIONS, RICH_NOTIFICATION), (ACCOUNTS, RICH_PROFILE)],
+)
+def test_every_word_but_references_and_seconds_is_kept(listing, view):
+    item = listing.summary(NETWORK, view)
+    text, compact = listing.shown(item), listing.shown(item, style=COMPACT)
+
+    content = re.sub(r"uri: .*|link: \S+|at://\S+|:\d\d\.\d+Z|about", "", text)
+    assert set(re.findall(r"\w+", content)) <= set(re.findall(r"\w+", compact.replace("Z", "")))
+    assert not re.search(r"feed\.post|bafy|:\d\d:\d\d", compact)
+
+
+def test_a_post_whose_handle_is_invalid_is_named_by_did():
+    author = {"did": f"did:plc:{'a' * 24}", "handle": "handle.invalid"}
+    post = post_of(NETWORK, post_view("key", "tea", author=author))
+
+    assert compact_post_text(post) == f"{author['did']}/key 2023-11-14T22:13Z\n> tea"
+
+
+@pytest.mark.parametrize(
+    ("words", "shown"),
+    [
+        (URL, f'> {URL}\ncard: "Tea" (the link above)'),
+        ("here", f'> here <{URL}>\ncard: "Tea" (the link above)'),
+        ("https://b.test", f'> https://b.test <{URL}>\ncard: "Tea" <{URL}>'),
+    ],
+)
+def test_a_link_s_target_is_said_once_unless_it_could_be_mistaken(words, shown):
+    link = {"$type": "app.bsky.richtext.facet#link", "uri": URL}
+    facets = [{"index": {"byteStart": 0, "byteEnd": len(words)}, "features": [link]}]
+    card = {"uri": URL, "title": "Tea", "description": "Tea"}
+    embed = {"$type": "app.bsky.embed.external#view", "external": card}
+    post = post_of(NETWORK, post_view("p", words, record={"facets": facets}, embed=embed))
+
+    assert compact_post_text(post).partition("\n")[2] == shown
