@@ -13,6 +13,7 @@ from at_mcp.accounts.directory import RESOLVE_HANDLE, resolved_did, unresolved
 from at_mcp.accounts.grants import Grant
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.accounts.session import Session
+from at_mcp.accounts.shown import ShownPosts
 from at_mcp.errors import CallError, Code, CredentialRefused, Refused, Unreadable
 from at_mcp.protocol import syntax
 from at_mcp.protocol.methods import Method, Route
@@ -101,6 +102,7 @@ class Identity(Protocol):
     runtime: Runtime
     session: Session
     preference_cache: PreferenceCache
+    shown: ShownPosts
     write_lock: DeferredLock
     publishing_locks: KeyedLock
     keys: KeyMaker

@@ -11,6 +11,7 @@ from at_mcp.accounts.call import Call, Caller, PreferenceCache
 from at_mcp.accounts.config import AccountConfig
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
 from at_mcp.accounts.session import LASTING, Session
+from at_mcp.accounts.shown import ShownPosts
 from at_mcp.errors import CallError, Code
 from at_mcp.protocol.syntax import KeyMaker
 from at_mcp.store.quota import Quota
@@ -48,6 +49,7 @@ class IdentityService(MultiService):
         )
         self.write_lock = DeferredLock()
         self.preference_cache = PreferenceCache()
+        self.shown = ShownPosts()
         # Overlapping calls to publish the same thing go one after another.
         self.publishing_locks = KeyedLock()
         self.keys = KeyMaker(runtime.random)

@@ -89,6 +89,7 @@ class Body:
             self.abridged = not whole or UNSET
         self.langs = strings(record, "langs") if "langs" in record else None
         self.tags = strings(record, "tags") if "tags" in record else None
+        hydrated = bool(embed)
         if not (embed := embed or child(record, "embed")):
             return None
         self.embed_type = string(embed, "$type")
@@ -99,7 +100,9 @@ class Body:
         if kind == "embed.recordWithMedia":
             self._read_media(network, child(embed, "media"))
             embed = child(embed, "record")
-        return child(embed, "record")
+        quoted = child(embed, "record")
+        # An author can write what looks like a view, with any words under any name.
+        return quoted if hydrated else {key: string(quoted, key) for key in ("uri", "cid")}
 
     def _read_media(self, network: Network, media: Json) -> None:
         kind = kind_of(network, media).removesuffix("#view")

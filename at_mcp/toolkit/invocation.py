@@ -13,9 +13,12 @@ from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import CallError, Code
 from at_mcp.social.style import PLAIN, Style
+from at_mcp.store.quota import QuotaUsage
 from at_mcp.toolkit.arguments import Arguments
 from at_mcp.toolkit.catalogue import Catalogue, check_scope
 from at_mcp.toolkit.declaration import Tool
+from at_mcp.toolkit.receipts import quota_if_known
+from at_mcp.toolkit.references import remember_shown
 from at_mcp.util.deferreds import Deadline
 
 FindIdentity = Callable[[], Awaitable[IdentityService]]
@@ -36,6 +39,7 @@ class Outcome:
     error: CallError | None = None
     seconds: float = 0
     style: Style = PLAIN
+    quota: QuotaUsage | None = None
 
 
 @frozen
@@ -116,7 +120,12 @@ async def _handle(call: Call, outcome: Outcome) -> Any:
         if not (tool.options.get("local") or tool.options.get("offline")):
             await call.ready()
         outcome.arguments = await outcome.given.resolve(call)
-        return await tool.handler(call, outcome.arguments)
+        result = await tool.handler(call, outcome.arguments)
+    if tool.read_only:
+        remember_shown(call, result)
+    elif outcome.style.compact:
+        outcome.quota = await quota_if_known(call)
+    return result
 
 
 def _overdue(tool: Tool) -> CallError:

@@ -3,12 +3,17 @@
 from typing import Any, Generic, Self, TypeVar
 
 from attrs import frozen
+from twisted.internet.defer import Deferred
 
+from at_mcp.accounts.call import Call
 from at_mcp.accounts.writing import Change
+from at_mcp.errors import CallError
 from at_mcp.protocol.records import Record
 from at_mcp.protocol.syntax import Json
+from at_mcp.store.quota import Quotas, QuotaUsage
 
 T = TypeVar("T")
+_QUOTA_SECONDS = 1
 
 
 @frozen(kw_only=True)
@@ -103,3 +108,15 @@ class ChangeReceipt(Receipt, Generic[T]):
             note=None if change.unchanged else " ".join(filter(None, notes)),
             **fields,
         )
+
+
+async def quota_if_known(call: Call) -> QuotaUsage | None:
+    """For a write that has succeeded, and so must neither fail nor stall with the disk."""
+    # A wait on the state cannot be cut, but a wait on this can.
+    usage: Deferred[QuotaUsage] = Deferred()
+    try:
+        quotas = Quotas(call.runtime.database)
+        quotas.usage(call.did, call.identity.quota, call.now()).chainDeferred(usage)
+        return await call.deadline.within(_QUOTA_SECONDS, usage)
+    except CallError:
+        return None

@@ -3,6 +3,7 @@
 from base64 import b64encode
 
 import msgspec
+from attrs import asdict
 
 from at_mcp.errors import CallError, Code
 from at_mcp.protocol.syntax import Json
@@ -11,6 +12,7 @@ from at_mcp.social.style import ENVELOPE_BYTES
 from at_mcp.social.text import Text, identifier, join, lines, say
 from at_mcp.toolkit.declaration import Pictures
 from at_mcp.toolkit.invocation import Outcome
+from at_mcp.toolkit.receipt_text import receipt_text
 from at_mcp.util import codec
 from at_mcp.util.escaping import json_line
 
@@ -78,11 +80,19 @@ def _whole(outcome: Outcome) -> Json:
             {"type": "image", "data": b64encode(image.data).decode(), "mimeType": image.mime_type}
             for image in outcome.result.images
         ]
+    elif style.compact and not tool.read_only and "compact" not in tool.options:
+        text = _receipt(outcome)
     elif render:
         text = lines(render(outcome.result, outcome.arguments), _asides(outcome))
     else:
         text = json_line(result.get("structuredContent") or structured(outcome))
     return result | {"content": [{"type": "text", "text": text}, *images]}
+
+
+def _receipt(outcome: Outcome) -> Text:
+    assert outcome.identity is not None
+    network, given = outcome.identity.runtime.network, asdict(outcome.arguments)
+    return receipt_text(network, outcome.tool.name, structured(outcome), given, outcome.quota)
 
 
 def _asides(outcome: Outcome) -> Text:

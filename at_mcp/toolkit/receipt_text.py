@@ -1,0 +1,162 @@
+"""Any write's receipt in the compact format: what happened on one line, warnings on the next."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from attrs import define, field
+
+from at_mcp.protocol.links import profile_link, record_link, short_reference
+from at_mcp.protocol.network import Network
+from at_mcp.protocol.syntax import Json, is_at_uri, is_did
+from at_mcp.social.text import Text, address, fenced, identifier, join, lines, say
+from at_mcp.store.quota import QuotaUsage
+
+_REMARKS = ("warning", "warnings", "note")
+# The heading or another field says these, or no tool needs them.
+_IMPLIED = {"ok", "action", "web_url", "cid", "subject_cid", "resolved", "changed", "from"}
+# What a write is about, most telling first.
+_SUBJECTS = ("subject_uri", "uri", "list", "subject", "actor")
+# These are values for a later call, so a blank in them means something.
+_SETTINGS = ("previous", "now")
+
+
+def receipt_text(
+    network: Network, tool: str, receipt: Json, arguments: Json, quota: QuotaUsage | None
+) -> Text:
+    """
+    A field is shown unless it is known to add nothing, so a new one cannot be lost.
+
+    A dry run is there to be checked, so it also repeats what it was given.
+    """
+    fields, preview = dict(receipt), None
+    unchanged, dry_run = fields.pop("unchanged", False), fields.pop("dry_run", False)
+    teller = _Teller(network, [] if dry_run else [*_named_values(arguments)], unchanged)
+    if dry_run:
+        verdict, link = say("dry run, nothing was published"), None
+        preview = fenced(fields.pop("text")) if fields.get("text") else None
+    else:
+        verdict, link = say("unchanged") if unchanged else say("done"), teller.link(fields)
+    heading = join(" ", [say("{}:", identifier(tool)), verdict, link and address(link)])
+    left = quota and say("quota left: {} of {}", max(quota.limit - quota.used, 0), quota.limit)
+    if quota and quota.resets_at and quota.used >= quota.limit:
+        left = join(" ", [left, say("until {}", identifier(quota.resets_at))])
+    remarks = (
+        say("{}: {}", identifier(name), _whole(words))
+        for name, words in _named_values(receipt, skipping=_SETTINGS)
+        if name in _REMARKS and words
+    )
+    return lines(
+        join("; ", [heading, *teller.facts(fields), left]),
+        preview,
+        join(" ", dict.fromkeys(remarks)),
+    )
+
+
+@define
+class _Teller:
+    """Words a receipt's fields, less what the caller gave or has been told already."""
+
+    _network: Network
+    _given: list[tuple[str, Any]]
+    _unchanged: bool
+    _told: set[str] = field(factory=set, init=False)
+
+    def link(self, fields: Json) -> str | None:
+        """The page of what the write was about. For a thread, that of its first post."""
+        [first, *_] = fields.get("posts") or [fields]
+        if (subject := self._subject(first)) is None:
+            return None
+        self._told.add(subject)
+        return self._page(subject)
+
+    def facts(self, fields: Json) -> Iterator[Text]:
+        for name, value in fields.items():
+            if name in _SETTINGS:
+                yield from self._setting(name, value)
+            elif self._is_news(name, value) and (shown := self._value(name, value)):
+                yield identifier(name) if value is True else say("{} {}", identifier(name), shown)
+
+    def _entry(self, fields: Json) -> Text | None:
+        """One of a list, which must say which it is even if the caller named it."""
+        if (subject := self._subject(fields)) is None:
+            return _bracketed([*self.facts(fields)])
+        told = subject in self._told
+        self._told.add(subject)
+        if facts := _bracketed([*self.facts(fields)]):
+            return say("{} {}", _whole(subject), facts)
+        return None if told else _whole(subject)
+
+    def _subject(self, fields: Json) -> str | None:
+        named = (fields[name] for name in _SUBJECTS if _is_identifier(fields.get(name)))
+        return next(filter(self._page, named), None)
+
+    def _setting(self, name: str, value: Any) -> Iterator[Text]:
+        if name == "now" and isinstance(value, dict):
+            value = {key: each for key, each in value.items() if (key, each) not in self._given}
+        if value != {} and not (name == "previous" and self._unchanged):
+            yield say("{} {}", identifier(name), _whole(value))
+
+    def _is_news(self, name: str, value: Any) -> bool:
+        if name in _IMPLIED or name in _REMARKS or (name, value) in self._given:
+            return False
+        if _is_identifier(value):
+            known = value in self._told or any(value == each for _, each in self._given)
+            return not known and self._page(value) is not None
+        if name == "unchanged":
+            return value and not self._unchanged
+        return value is not False and value not in (None, "", [])
+
+    def _value(self, name: str, value: Any) -> Text | None:
+        match value:
+            case [_] if name == "deleted":
+                return None
+            case list() if name == "deleted":
+                return say("{} records", len(value))
+            case dict():
+                return _bracketed([*self.facts(value)])
+            case [dict(), *_]:
+                return join(", ", map(self._entry, value))
+        return _whole(value)
+
+    def _page(self, subject: str) -> str | None:
+        """A like or a gate has none, and the tools take its subject in its place."""
+        if is_did(subject):
+            return profile_link(self._network, subject)
+        if subject.endswith((".actor.profile/self", ".actor.status/self")):
+            return profile_link(self._network, subject.split("/")[2])
+        return record_link(self._network, subject)
+
+
+def _bracketed(facts: list[Text]) -> Text | None:
+    return say("({})", join("; ", facts)) if facts else None
+
+
+def _is_identifier(value: object) -> bool:
+    return isinstance(value, str) and (is_did(value) or is_at_uri(value))
+
+
+def _whole(value: Any) -> Text:
+    """Much as JSON, with identifiers bare and posts by reference."""
+    match value:
+        case None:
+            return say("null")
+        case bool():
+            return say("true") if value else say("false")
+        case list():
+            return say("[{}]", join(", ", map(_whole, value)))
+        case dict():
+            pairs = (say("{}: {}", identifier(key), _whole(each)) for key, each in value.items())
+            return join("", [say("{"), join(", ", pairs), say("}")])
+    return identifier(short_reference(value)) if _is_identifier(value) else say("{}", value)
+
+
+def _named_values(value: object, skipping: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """Each field, at any depth."""
+    if isinstance(value, dict):
+        for name, each in value.items():
+            if name not in skipping:
+                yield name, each
+                yield from _named_values(each, skipping)
+    elif isinstance(value, list):
+        for each in value:
+            yield from _named_values(each, skipping)
