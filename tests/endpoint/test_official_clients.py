@@ -53,7 +53,7 @@ async def test_the_python_client_reads_text_in_both_eras(rig, transport):
         )
         try:
             assert client.client.protocol_version == version
-            assert client.client.instructions == INSTRUCTIONS
+            assert client.client.instructions == INSTRUCTIONS.format(network=rig.settings.network)
             listed = await client.tools()
             assert "like" not in listed and "outputSchema" not in listed["get_record"]
             assert (await post_read_and_fail(client, person, f"thé 🍵 {mode}")).data is None
@@ -66,7 +66,8 @@ async def test_the_typescript_clients_read_json_in_both_eras(rig, transport):
     person, server = await reach(rig, transport, tools="posting,reactions,reading")
     for kind in ("sdk", *ERAS):
         client = await TypeScriptClient.connect(rig, kind, server)
-        assert (client.version, client.instructions) == (ERAS.get(kind), INSTRUCTIONS)
+        assert client.version == ERAS.get(kind)
+        assert client.instructions == INSTRUCTIONS.format(network=rig.settings.network)
         assert "outputSchema" in client.listed["like"]
         read = await post_read_and_fail(client, person, f"thé 🍵 {kind}")
         assert read["value"]["langs"] == ["fr"]
