@@ -18,6 +18,7 @@ from at_mcp.protocol.syntax import AtUri, Json
 CallT = TypeVar("CallT", bound=Call, covariant=True)
 MAX_WRITES_PER_COMMIT = 200
 _RECORDS_PER_PAGE = 100
+_LIST_RECORDS = Method.pds("com.atproto.repo.listRecords")
 
 
 @frozen
@@ -62,7 +63,7 @@ class Repository(Generic[CallT]):
         """The account's records in `collection`, newest first. It stops once it has `enough`."""
         records: list[Record] = []
         pages = self.call.pages(
-            Method.pds("com.atproto.repo.listRecords"),
+            _LIST_RECORDS,
             repo=self.call.did,
             collection=collection,
             limit=_RECORDS_PER_PAGE,
@@ -72,6 +73,21 @@ class Repository(Generic[CallT]):
             if len(records) >= enough:
                 break
         return records
+
+    async def page(self, collection: str, cursor: str | None) -> tuple[list[Record], str | None]:
+        """One page of those records, and the cursor of the next."""
+        answer = await self.call.query(
+            _LIST_RECORDS,
+            repo=self.call.did,
+            collection=collection,
+            limit=_RECORDS_PER_PAGE,
+            cursor=cursor or None,
+        )
+        if not isinstance(records := answer.get("records"), list):
+            raise Unreadable
+        following = answer.get("cursor")
+        goes_on = isinstance(following, str) and following not in ("", cursor)
+        return list(map(_record, records)), following if goes_on else None
 
     async def create(
         self: "Repository[WriteCall]",

@@ -71,6 +71,8 @@ class AccountViewer:
     blocked_by: bool | UnsetType = UNSET
     muted: bool | UnsetType = UNSET
     muted_by_list: str | UnsetType = UNSET
+    muted_reposts: bool | UnsetType = UNSET
+    muted_quotes: bool | UnsetType = UNSET
 
 
 @define
@@ -222,6 +224,8 @@ def account_viewer(account: Json) -> AccountViewer | UnsetType:
         blocking=string(state, "blocking") or UNSET,
         blocked_by=said(flag(state, "blockedBy")),
         muted=said(flag(state, "muted")),
+        muted_reposts=flag(state, "mutedOnlyReposts") or UNSET,
+        muted_quotes=flag(state, "mutedOnlyQuoteposts") or UNSET,
     )
     if "blockingByList" in state or "mutedByList" in state:
         viewer.blocking_by_list = said(string(child(state, "blockingByList"), "uri"))
@@ -363,6 +367,10 @@ def _barriers(viewer: AccountViewer | UnsetType) -> list[Text]:
         barriers.append(say("you muted them by list {}", identifier(viewer.muted_by_list)))
     elif viewer.muted:
         barriers.append(say("you muted them"))
+    if viewer.muted_reposts:
+        barriers.append(say("you muted their reposts"))
+    if viewer.muted_quotes:
+        barriers.append(say("you muted their quotes"))
     return barriers
 
 

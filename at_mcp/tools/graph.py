@@ -1,5 +1,6 @@
 """Who follows, blocks and mutes whom, and doing so."""
 
+from itertools import compress
 from typing import Annotated
 
 from attrs import define, frozen
@@ -17,9 +18,15 @@ from at_mcp.toolkit.argument_types import ACCOUNT, ANY_RECORD, BATCH, Actor, Pag
 from at_mcp.toolkit.declaration import Family, Tool
 from at_mcp.toolkit.paging import views_in
 from at_mcp.toolkit.receipts import DeletionReceipt, Receipt, RecordReceipt
+from at_mcp.tools.shared.editing import wait_until_visible
 from at_mcp.tools.shared.lookups import AccountPageArguments
 from at_mcp.tools.shared.moderation import read_moderated
-from at_mcp.tools.shared.relations import Relations, ViewerState, viewer_state_if_known
+from at_mcp.tools.shared.relations import (
+    Relations,
+    ViewerState,
+    viewer_state,
+    viewer_state_if_known,
+)
 from at_mcp.util.deferreds import gather
 
 _NOT_SHOWN = "The network shows no such account just now, so check that it is the one you meant."
@@ -113,7 +120,7 @@ async def get_blocks(call: Call, arguments: PageArguments) -> Page[Profile]:
 
 @Tool.read(text=ACCOUNTS.text)
 async def get_mutes(call: Call, arguments: PageArguments) -> Page[Profile]:
-    """The accounts you have muted. For muted lists, use get_moderation_lists."""
+    """The accounts you have muted wholly. For muted lists, use get_moderation_lists."""
     return await read_moderated(
         call, ACCOUNTS, arguments, Method.appview("graph.getMutes"), "mutes"
     )
@@ -178,14 +185,25 @@ class ActorArguments:
 
 @frozen(kw_only=True)
 class UndoArguments:
+    actor: Actor | None = None
     uri: Annotated[
-        str,
+        str | None,
         arg(
-            "Their handle or DID, or your record's AT URI.",
+            "Or your record's AT URI.",
             refers=(ACCOUNT, ANY_RECORD),
             code=Code.wrong_record_kind,
         ),
-    ]
+    ] = None
+
+    def __attrs_post_init__(self) -> None:
+        if not (self.actor or self.uri):
+            raise invalid("actor", "is required, unless uri is given")
+
+
+@frozen(kw_only=True)
+class MuteArguments(ActorArguments):
+    only_reposts: bool = False
+    only_quotes: bool = False
 
 
 @frozen(kw_only=True)
@@ -213,7 +231,7 @@ async def follow(call: WriteCall, arguments: ActorArguments) -> RelationReceipt:
 @Tool.manage(core=True)
 async def unfollow(call: WriteCall, arguments: UndoArguments) -> RelationUndone:
     """Stop following an account."""
-    return await _take_back(call, "follow", arguments.uri)
+    return await _take_back(call, "follow", arguments)
 
 
 @Tool.manage(core=True)
@@ -225,13 +243,18 @@ async def block(call: WriteCall, arguments: ActorArguments) -> RelationReceipt:
 @Tool.manage(core=True)
 async def unblock(call: WriteCall, arguments: UndoArguments) -> RelationUndone:
     """Lift your block of an account."""
-    return await _take_back(call, "block", arguments.uri)
+    return await _take_back(call, "block", arguments)
 
 
 @Tool.manage(core=True)
-async def mute(call: WriteCall, arguments: ActorArguments) -> MuteReceipt:
-    """Privately keep an account out of your feeds and notifications."""
+async def mute(call: WriteCall, arguments: MuteArguments) -> MuteReceipt:
+    """
+    Privately keep an account out of your feeds and notifications, or only its reposts, its quotes
+    or both. Replaces your earlier mute of it.
+    """
     did = await _someone_else(call, arguments.actor)
+    if arguments.only_reposts or arguments.only_quotes:
+        return await _mute_in_part(call, did, arguments)
     seen = await viewer_state_if_known(call, did)
     # Sent whatever the AppView says, since it may not have seen the latest unmute.
     await call.procedure(Method.appview("graph.muteActor"), {"actor": did})
@@ -254,6 +277,37 @@ async def unmute(call: WriteCall, arguments: ActorArguments) -> MuteReceipt:
         actor=did,
         note="A list still mutes them; see unmute_list." if seen and _muted_by_list(seen) else None,
     )
+
+
+async def _mute_in_part(call: WriteCall, did: str, arguments: MuteArguments) -> MuteReceipt:
+    reposts, quotes = arguments.only_reposts, arguments.only_quotes
+    wanted = {"mutedOnlyReposts": reposts, "mutedOnlyQuoteposts": quotes}
+
+    def shows(state: ViewerState | None) -> bool:
+        return state is not None and wanted.items() <= state.viewer.items()
+
+    if (seen := await viewer_state(call, did)) is None:
+        raise CallError(Code.not_found, "The network shows no such account just now.")
+    # A service that knows these options always says how they stand. Another would mute everything.
+    if not wanted.keys() <= seen.viewer.keys():
+        raise CallError(
+            Code.not_served,
+            f"{call.network.label} cannot mute only reposts or quotes, so nothing was muted.",
+            advice="To mute the whole account, leave out only_reposts and only_quotes.",
+        )
+    body = {"actor": did, "onlyReposts": reposts, "onlyQuoteposts": quotes}
+    await call.procedure(Method.appview("graph.muteActor"), body)
+    if _muted_by_list(seen):
+        note = "A list still mutes all that they post; see unmute_list."
+    elif not await wait_until_visible(call, lambda: viewer_state(call, did), shows):
+        note = (
+            "The service does not show this mute yet, and may have muted the whole account. "
+            "Check with get_profile."
+        )
+    else:
+        kinds = " and ".join(compress(("reposts", "quotes"), (reposts, quotes)))
+        note = f"Only their {kinds} are muted."
+    return MuteReceipt(action="mute", unchanged=shows(seen), actor=did, note=note)
 
 
 def _muted_by_list(seen: ViewerState) -> bool:
@@ -292,8 +346,8 @@ async def _relate(call: WriteCall, kind: str, actor: str) -> RelationReceipt:
     )
 
 
-async def _take_back(call: WriteCall, kind: str, target: str) -> RelationUndone:
-    relations = _relations(call, kind)
+async def _take_back(call: WriteCall, kind: str, arguments: UndoArguments) -> RelationUndone:
+    relations, target = _relations(call, kind), arguments.uri or arguments.actor or ""
     if not target.startswith("at://"):
         target = await call.resolve(target)
     elif not relations.is_relation(target):
@@ -308,6 +362,8 @@ async def _take_back(call: WriteCall, kind: str, target: str) -> RelationUndone:
         note = f"That {kind} record is not there. To be sure that no other is, pass their handle."
     elif kind == "block" and seen and seen.viewer.get("blockingByList"):
         note = "A list still blocks them; see unblock_list."
+    if arguments.uri and arguments.actor not in (None, arguments.uri, undone.subject):
+        note = f"This went by uri, and actor was not used. {note or ''}".strip()
     return RelationUndone(
         action=f"un{kind}",
         unchanged=not undone.deleted,

@@ -32,7 +32,7 @@ def nodes(schema, path=""):
 @on_each_network
 @pytest.mark.parametrize(
     ("tools", "format", "budget"),
-    [("core", "text", 24_000), ("full", "text", 70_000), ("full", "json", 400_000)],
+    [("core", "text", 32_000), ("full", "text", 70_000), ("full", "json", 400_000)],
 )
 def test_the_list_fits_its_budget(name, tools, format, budget):
     assert (
@@ -82,7 +82,8 @@ def test_tool_sets():
     core = names("core")
     assert len(core) <= 40 and core == names("default") and names("full") == CATALOGUE.tools.keys()
     day = "get_inbox ack_inbox get_timeline get_thread search_posts post reply like follow block"
-    assert core >= set(day.split())
+    more = "report mute_thread hide_reply get_exchanges get_post_stats"
+    assert core >= {*day.split(), *more.split()}
     assert names("inbox") == {"get_inbox", "ack_inbox"}
     assert names(" Core, saved ") == core | names("saved") != core
     for wrong in ("", ",", "core,postings"):

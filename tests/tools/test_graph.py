@@ -1,6 +1,6 @@
 """Follows, blocks and mutes of accounts."""
 
-from support.proxy import Hold, answer, lose_answer
+from support.proxy import Hold, answer, lose_answer, rewrite
 from support.repository import checked, commit
 
 
@@ -26,7 +26,10 @@ async def test_a_relation_is_made_once_and_undone_by_its_record_or_a_handle(rig,
         made = await agent.call(kind, actor=bob.handle)
         assert not made["unchanged"]
         assert (await agent.call(f"un{kind}", uri=bob.handle))["deleted"] == [made["uri"]]
-        assert (await agent.call(f"un{kind}", uri=bob.handle))["unchanged"]
+        assert (await agent.call(f"un{kind}", actor=bob.handle))["unchanged"]
+        made = await agent.call(kind, actor=bob.handle)
+        assert (await agent.call(f"un{kind}", actor=bob.handle))["deleted"] == [made["uri"]]
+        await agent.refused("invalid_arguments", f"un{kind}")
         assert state not in viewer(me, bob)
 
 
@@ -47,6 +50,42 @@ async def test_a_mute_says_whether_it_changed_anything(agent, bob):
         assert not (await agent.call(tool, actor=bob.handle))["unchanged"]
         assert viewer(agent.person, bob)["muted"] is muted
         assert (await agent.call(tool, actor=bob.handle))["unchanged"]
+
+
+async def test_a_mute_of_only_reposts_or_quotes_shows_in_reads(agent, network, bob, carol):
+    agent.person.follow(bob)
+    bob.create("app.bsky.feed.repost", subject=carol.post("reposted"))
+    bob.post("his own")
+    network.settle()
+
+    assert not (await agent.call("mute", actor=bob.handle, only_reposts=True))["unchanged"]
+    timeline = await agent.call("get_timeline")
+    assert [each["raw_text"] for each in timeline["items"]] == ["his own"]
+    assert "you muted their reposts" in timeline.text
+    assert (await agent.call("mute", actor=bob.handle, only_reposts=True))["unchanged"]
+
+    await agent.call("mute", actor=bob.handle, only_quotes=True)
+    profile = await agent.call("get_profile", actor=bob.did)
+    assert profile["viewer"]["muted_quotes"] and "you muted their quotes" in profile.text
+    assert not profile["viewer"]["muted"] and "muted_reposts" not in profile["viewer"]
+    assert not (await agent.call("unmute", actor=bob.handle))["unchanged"]
+
+
+async def test_a_partial_mute_never_silently_becomes_a_whole_one(rig, agent, bob):
+    rig.proxy.on("getProfiles", rewrite(lambda it: it["profiles"][0].update(viewer={})))
+    rig.network.settle()
+    await agent.refused("not_served", "mute", actor=bob.did, only_reposts=True)
+    rig.proxy.on("getProfiles", answer(503))
+    await agent.refused("upstream_unavailable", "mute", actor=bob.did, only_reposts=True)
+    assert not rig.proxy.seen("muteActor")
+
+    async def ignore_the_options(exchange):
+        agent.person.procedure("app.bsky.graph.muteActor", actor=bob.did)
+        exchange.respond(200, {})
+
+    rig.proxy.on("muteActor", ignore_the_options)
+    receipt = await agent.call("mute", actor=bob.did, only_reposts=True)
+    assert "may have muted the whole account" in receipt["note"]
 
 
 async def test_what_names_no_one_else_is_refused(rig, agent, bob):

@@ -5,12 +5,13 @@ from collections.abc import Awaitable, Callable
 from attrs import frozen
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.directory import unresolved
 from at_mcp.accounts.repository import Repository
 from at_mcp.accounts.writing import OutcomeUnknown, WriteCall
 from at_mcp.errors import invalid
 from at_mcp.protocol.links import record_link
 from at_mcp.protocol.records import Write, check_length, picture_cid, revised
-from at_mcp.protocol.syntax import Json
+from at_mcp.protocol.syntax import Json, is_did
 from at_mcp.social.fields import entries
 from at_mcp.social.richtext import RichText
 from at_mcp.social.text import Text, identifier, say
@@ -101,8 +102,8 @@ class Wording:
     @classmethod
     async def of(cls, call: Call, name: str | None, description: str | None) -> "Wording":
         description = description and description.strip()
-        facets, unresolved = await _facets_of(call, description or "")
-        handles = ", ".join(map(excerpt, unresolved))
+        facets, unknown = await _facets_of(call, description or "")
+        handles = ", ".join(map(excerpt, unknown))
         note = f"These name no account, and stay plain text: {handles}." if handles else ""
         return cls(name, description, facets, note)
 
@@ -118,6 +119,16 @@ async def list_of(call: Call, argument: str, uri: str) -> str:
     if (named := record_uri(call, pack.value.get("list"), LIST)) is None:
         raise invalid(argument, "is a starter pack that names no list")
     return await call.canonical(named)
+
+
+async def member_dids(call: Call, actors: list[str]) -> list[str]:
+    """Each account once, in the order given."""
+    handles = [actor for actor in actors if not is_did(actor)]
+    dids = await find_accounts(call, handles)
+    for handle in handles:
+        if handle not in dids:
+            raise unresolved(handle)
+    return list(dict.fromkeys(dids.get(actor, actor) for actor in actors))
 
 
 async def create(call: WriteCall, action: str, writes: list[Write], wording: Wording) -> Created:

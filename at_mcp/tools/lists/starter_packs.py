@@ -4,13 +4,10 @@ from typing import Annotated
 
 from attrs import asdict, frozen
 
-from at_mcp.accounts.call import Call
-from at_mcp.accounts.directory import unresolved
 from at_mcp.accounts.repository import MAX_WRITES_PER_COMMIT, Repository
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import invalid
 from at_mcp.protocol.records import Write, new_record
-from at_mcp.protocol.syntax import is_did
 from at_mcp.social.lists import has_purpose, purpose_token
 from at_mcp.toolkit.argument_types import Actor, FeedUri, StarterPackUri, arg
 from at_mcp.toolkit.declaration import Tool
@@ -28,11 +25,11 @@ from at_mcp.tools.lists.records import (
     delete,
     deletion_text,
     list_of,
+    member_dids,
     update,
     with_feeds,
 )
 from at_mcp.tools.shared.editing import Clearable, Matching, existing, is_own, require_own
-from at_mcp.tools.shared.lookups import find_accounts
 
 # The pack and its list take the rest of the one commit.
 _MAX_FIRST_MEMBERS = MAX_WRITES_PER_COMMIT - 2
@@ -89,7 +86,7 @@ class OptOutReceipt(DeletionReceipt):
 async def create_starter_pack(call: WriteCall, arguments: CreatePackArguments) -> PackCreated:
     """Make a public starter pack: accounts and feeds that a newcomer can follow at once."""
     network, repository = call.network, Repository(call)
-    members = await _dids(call, arguments.actors or [])
+    members = await member_dids(call, arguments.actors or [])
     wording = await Wording.of(call, arguments.name, arguments.description)
 
     def new(collection: str, **fields: object) -> Write:
@@ -162,13 +159,3 @@ async def set_list_opt_out(call: WriteCall, arguments: OptOutArguments) -> OptOu
         list=uri,
         opted_out=arguments.opted_out,
     )
-
-
-async def _dids(call: Call, actors: list[str]) -> list[str]:
-    """Each account once, in the order given."""
-    handles = [actor for actor in actors if not is_did(actor)]
-    dids = await find_accounts(call, handles)
-    for handle in handles:
-        if handle not in dids:
-            raise unresolved(handle)
-    return list(dict.fromkeys(dids.get(actor, actor) for actor in actors))

@@ -8,7 +8,7 @@ from at_mcp.accounts.call import Call
 from at_mcp.accounts.repository import Repository
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import invalid
-from at_mcp.protocol.records import Write, new_record, revised
+from at_mcp.protocol.records import Record, Write, new_record, revised
 from at_mcp.social.lists import purpose_token
 from at_mcp.toolkit.argument_types import Actor, ListUri, arg
 from at_mcp.toolkit.declaration import Tool
@@ -26,10 +26,13 @@ from at_mcp.tools.lists.records import (
     delete,
     deletion_text,
     list_of,
+    member_dids,
     update,
 )
 from at_mcp.tools.shared.editing import Clearable, Matching, existing, require_own, uploaded
 from at_mcp.tools.shared.pictures import Picture
+
+_MAX_ACTORS = 100
 
 
 @frozen(kw_only=True)
@@ -64,7 +67,12 @@ class DeleteListArguments:
 @frozen(kw_only=True)
 class MemberArguments:
     list: Annotated[str, arg("AT URI or link.", refers=(LIST, PACK))]
-    actor: Actor
+    actor: Actor | None = None
+    actors: Annotated[list[Actor] | None, arg("Several at once.", maximum=_MAX_ACTORS)] = None
+
+    def __attrs_post_init__(self) -> None:
+        if not (self.actor or self.actors):
+            raise invalid("actor", "is required, unless actors is given")
 
 
 @frozen(kw_only=True)
@@ -74,12 +82,20 @@ class ListCreated(Created):
 
 @frozen(kw_only=True)
 class MemberAdded(RecordReceipt):
+    """`actor`, `uri` and `cid` are of the first account. `already_on` has DIDs."""
+
+    added_count: int
+    already_on: list[str]
     list: str
     actor: str
 
 
 @frozen(kw_only=True)
 class MemberRemoved(DeletionReceipt):
+    """`actor` is the first account. `not_on` has DIDs."""
+
+    removed_count: int
+    not_on: list[str]
     list: str
     actor: str
 
@@ -124,20 +140,50 @@ async def delete_list(call: WriteCall, arguments: DeleteListArguments) -> Delete
 
 @Tool.write()
 async def add_to_list(call: WriteCall, arguments: MemberArguments) -> MemberAdded:
-    """Put an account on one of your lists or starter packs. Anyone can see that it is there."""
-    uri, did = await _membership(call, arguments)
+    """Put accounts on one of your lists or starter packs, all or none. Anyone can see who."""
+    uri, dids = await _membership(call, arguments)
     await existing(call, uri, "list")
-    item, already = await Matching(call, ITEM, {"subject": did, "list": uri}).ensure()
+    repository, collection = Repository(call), call.network.nsid(ITEM)
+    there: dict[str, Record] = {}
+
+    async def plan() -> list[Write]:
+        for item in await _items(call, uri, dids):
+            there.setdefault(item.value["subject"], item)
+        return [
+            Write(
+                repository.uri(collection),
+                new_record(collection, call.now(), subject=did, list=uri),
+            )
+            for did in dids
+            if did not in there
+        ]
+
+    added = await repository.transact(plan)
+    first = there.get(dids[0]) or added[0].record
     return MemberAdded(
-        action="add_to_list", unchanged=already, uri=item.uri, cid=item.cid, list=uri, actor=did
+        action="add_to_list",
+        unchanged=not added,
+        uri=first.uri,
+        cid=first.cid,
+        added_count=len(added),
+        already_on=[did for did in dids if did in there],
+        list=uri,
+        actor=dids[0],
     )
 
 
 @Tool.manage()
 async def remove_from_list(call: WriteCall, arguments: MemberArguments) -> MemberRemoved:
-    """Take an account off one of your lists or starter packs."""
-    uri, did = await _membership(call, arguments)
-    deleted = await Matching(call, ITEM, {"subject": did, "list": uri}).delete()
+    """Take accounts off one of your lists or starter packs."""
+    uri, dids = await _membership(call, arguments)
+    removed: set[str] = set()
+
+    async def find() -> list[str]:
+        items = await _items(call, uri, dids)
+        removed.update(item.value["subject"] for item in items)
+        return [item.uri for item in items]
+
+    deleted = await Repository(call).delete_all(find)
     if not deleted:
         await existing(call, uri, "list")
     return MemberRemoved(
@@ -145,13 +191,22 @@ async def remove_from_list(call: WriteCall, arguments: MemberArguments) -> Membe
         unchanged=not deleted,
         uri=next(iter(deleted), None),
         deleted=deleted,
+        removed_count=len(removed),
+        not_on=[did for did in dids if did not in removed],
         list=uri,
-        actor=did,
+        actor=dids[0],
     )
 
 
-async def _membership(call: Call, arguments: MemberArguments) -> tuple[str, str]:
+async def _membership(call: Call, arguments: MemberArguments) -> tuple[str, list[str]]:
     require_own(call, "list", arguments.list)
     uri = await list_of(call, "list", arguments.list)
     require_own(call, "list", uri)
-    return uri, await call.resolve(arguments.actor)
+    actors = filter(None, [arguments.actor, *(arguments.actors or ())])
+    return uri, await member_dids(call, list(actors))
+
+
+async def _items(call: WriteCall, uri: str, dids: list[str]) -> list[Record]:
+    """The records that put any of `dids` on the list."""
+    items = await Matching(call, ITEM, {"list": uri}).records()
+    return [item for item in items if item.value.get("subject") in dids]

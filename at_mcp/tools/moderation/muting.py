@@ -244,7 +244,7 @@ class ThreadMuted(Receipt):
     note: str | None = None
 
 
-@Tool.manage()
+@Tool.manage(core=True)
 async def mute_thread(call: WriteCall, arguments: MuteThreadArguments) -> ThreadMuted:
     """Privately stop notifications from a whole thread, given any post in it."""
     root = await _root(call, await existing(call, arguments.uri, "post"))

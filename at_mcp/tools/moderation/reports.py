@@ -127,7 +127,7 @@ class ReportReceipt(Receipt):
     created_at: str | None
 
 
-@Tool.write(repeats=True)
+@Tool.write(core=True, repeats=True)
 async def report(call: WriteCall, arguments: ReportArguments) -> ReportReceipt:
     """Report an account, post, list or feed to moderators. A report cannot be withdrawn."""
     saved = await call.preferences()

@@ -146,7 +146,7 @@ async def set_post_interactions(
     )
 
 
-@Tool.manage()
+@Tool.manage(core=True)
 async def hide_reply(call: WriteCall, arguments: TheirReply) -> SetAsideReceipt:
     """Hide a reply, for everyone, in a thread that you began."""
     return await _set_aside(call, _REPLY, arguments.uri, True, "hide_reply", "unhide_reply")

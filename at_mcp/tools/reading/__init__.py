@@ -1,7 +1,7 @@
-"""Feeds, threads, pictures and raw records."""
+"""Feeds, threads, pictures, raw records and the account's own history."""
 
 from at_mcp.toolkit.declaration import Family
-from at_mcp.tools.reading import feeds, images, records, threads
+from at_mcp.tools.reading import exchanges, feeds, images, records, stats, threads
 
 FAMILY = Family(
     "reading",
@@ -13,6 +13,8 @@ FAMILY = Family(
         feeds.get_actor_likes,
         feeds.get_quotes,
         feeds.get_posts,
+        exchanges.get_exchanges,
+        stats.get_post_stats,
         images.get_post_images,
         records.get_record,
         threads.get_thread,

@@ -1,7 +1,7 @@
 """Feeds, and posts by their URIs."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 from attrs import define, frozen
 
@@ -13,7 +13,7 @@ from at_mcp.social.labels import unmoderated_text
 from at_mcp.social.pages import ROOM, Page
 from at_mcp.social.posts import FEED_POSTS, POSTS, Post
 from at_mcp.social.text import Text, identifier, join, say
-from at_mcp.toolkit.argument_types import BATCH, Actor, FeedUri, ListUri, PostUri
+from at_mcp.toolkit.argument_types import BATCH, Actor, FeedUri, ListUri, PostUri, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.paging import Detail, PostPageArguments, querying
 from at_mcp.toolkit.unread import UnreadArguments, UnreadPage, UnreadReader, unread_text
@@ -28,7 +28,14 @@ class TimelineArguments(UnreadArguments):
 
 @frozen(kw_only=True)
 class AuthorFeedArguments(TimelineArguments):
-    actor: Actor
+    actor: Annotated[Actor | None, arg("Handle, DID or profile link. Default: you.")] = None
+    filter: Literal[
+        "posts_with_replies",
+        "posts_no_replies",
+        "posts_and_author_threads",
+        "posts_with_media",
+        "posts_with_video",
+    ] = "posts_with_replies"
 
 
 @frozen(kw_only=True)
@@ -76,11 +83,15 @@ async def get_timeline(call: Call, arguments: TimelineArguments) -> UnreadPage[P
 @Tool.read(core=True, text=_feed_text)
 async def get_author_feed(call: Call, arguments: AuthorFeedArguments) -> UnreadPage[Post]:
     """One account's posts, replies and reposts, newest first."""
-    actor = arguments.actor
+    actor = arguments.actor or call.did
     if arguments.since_last_read or arguments.mark_read:
         # One position, by whichever name the account is asked for.
         actor = await call.resolve(actor)
-    return await _newest_first(call, arguments, Method.appview("feed.getAuthorFeed"), actor=actor)
+    # Each filter has a position of its own. The whole feed's is stored with no filter named.
+    narrowed = {} if arguments.filter == "posts_with_replies" else {"filter": arguments.filter}
+    return await _newest_first(
+        call, arguments, Method.appview("feed.getAuthorFeed"), actor=actor, **narrowed
+    )
 
 
 @Tool.read(text=_feed_text)

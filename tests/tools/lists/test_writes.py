@@ -21,6 +21,28 @@ def members(person, uri):
     return {item["subject"]["did"] for item in view(person, uri)["items"]}
 
 
+async def test_several_members_come_and_go_in_one_commit(rig, agent, bob, carol):
+    me, uri = agent.person, a_list(agent.person)
+    [old] = commit(me, "graph.listitem", [{"subject": bob.did, "list": uri}])
+    await agent.refused("invalid_arguments", "add_to_list", list=uri, actors=[])
+    await agent.refused(
+        "handle_not_resolved", "add_to_list", list=uri, actors=[carol.handle, "nobody.test"]
+    )
+
+    actors = [bob.handle, carol.handle, carol.did, me.did]
+    added = await agent.call("add_to_list", list=uri, actors=actors)
+    assert (added["added_count"], added["already_on"], added["uri"]) == (2, [bob.did], old)
+    assert members(me, uri) == {bob.did, carol.did, me.did}
+
+    absent = f"did:plc:{'a' * 24}"
+    removed = await agent.call(
+        "remove_from_list", list=uri, actor=bob.handle, actors=[carol.did, absent]
+    )
+    assert (removed["removed_count"], removed["not_on"]) == (2, [absent])
+    assert members(me, uri) == {me.did}
+    assert [len(each.json["writes"]) for each in rig.proxy.seen("applyWrites")] == [2, 2]
+
+
 async def test_a_list_from_its_making_to_its_deletion(agent, bob, carol):
     me, other = agent.person, a_list(agent.person)
     [bystander] = commit(me, "graph.listitem", [{"subject": bob.did, "list": other}])
