@@ -1,52 +1,23 @@
-"""Mentions, links and tags: found in our text as the app finds them, and read from others'."""
+"""Mentions, links and tags: the facets of our own text, and reading those of others'."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from itertools import accumulate
-from operator import attrgetter
-from typing import Literal
 from urllib.parse import urlsplit
 
-import regex
 from attrs import define, evolve, frozen
 
 from at_mcp.protocol.network import Network
-from at_mcp.protocol.records import excess
-from at_mcp.protocol.syntax import Json, is_did, is_handle
+from at_mcp.protocol.syntax import Json, is_did
+from at_mcp.social.detection import Span, find_spans
 from at_mcp.social.fields import child, children, kind_of, number, string
 from at_mcp.social.text import address
-from at_mcp.util.escaping import defuse
+from at_mcp.util.escaping import defuse, excerpt
 
-# JavaScript's white space, which is not Python's.
-_SPACE = "\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff"
-_INVISIBLE = "\xad\u2060\u200b-\u200d\u20e2"
-_WORD_START = f"(?<![^{_SPACE}(])"
-
-_MENTION = re.compile(rf"{_WORD_START}@([a-zA-Z0-9.-]+)\b", re.ASCII)
-# A bare domain is no link, but none can start inside it either.
-_ADDRESS = re.compile(
-    rf"{_WORD_START}(?:https?://|[a-z][a-z0-9]*\.(?=[a-z0-9]))[^{_SPACE}]+",
-    re.ASCII | re.IGNORECASE,
-)
-_WEB_URL = re.compile(f"http(?i:s?)://[^/{_SPACE}][^{_SPACE}]*", re.ASCII)
-_TAG = re.compile(f"(?<![^{_SPACE}])[#＃](?!\ufe0f)([^{_SPACE}{_INVISIBLE}]+)")
-_TAG_SUBSTANCE = regex.compile(r"[^0-9\p{P}]")
-_FINAL_PUNCTUATION = regex.compile(r"(?r)\p{P}*")
-
-TAG_GRAPHEMES, TAG_BYTES = 64, 640
+_WEB_URL = re.compile(r"http(?i:s?)://[^/\s\ufeff][^\s\ufeff]*")
 _LONGEST_SHOWN_PATH, _CUT_PATH = 15, 13
 _FEATURE_FIELD = {"mention": "did", "link": "uri", "tag": "tag"}
-_ORDER = attrgetter("start", "end")
-
-
-@frozen
-class Span:
-    """Characters `start` to `end` of a text, and the handle, URL or tag that they stand for."""
-
-    start: int
-    end: int
-    kind: Literal["mention", "link", "tag"]
-    value: str
+_FORMS = {"domain": "bare domain", "cashtag": "cashtag", "words": "Markdown link"}
 
 
 @frozen
@@ -57,8 +28,13 @@ class RichText:
     spans: list[Span]
 
     @classmethod
-    def of(cls, text: str) -> "RichText":
-        return cls(text, sorted([*_mentions(text), *_links(text), *_tags(text)], key=_ORDER))
+    def of(cls, text: str, rich: bool = False) -> "RichText":
+        """With `rich`, bare domains and cashtags count, and `[words](url)` becomes its words."""
+
+        def words(span: Span) -> str | None:
+            return text[span.start + 1 : text.index("]", span.start)] if _is_worded(span) else None
+
+        return cls(text, find_spans(text, rich))._showing(words)
 
     @property
     def handles(self) -> list[str]:
@@ -66,22 +42,21 @@ class RichText:
 
     def with_short_links(self) -> "RichText":
         """Links shown as the app's composer shows them. Each still leads to its whole URL."""
-        if not any(span.kind == "link" for span in self.spans):
-            return self
-        pieces, spans = [], list[Span]()
+
+        def short(span: Span) -> str | None:
+            return _short_url(span.value) if span.kind == "link" and not _is_worded(span) else None
+
+        return self._showing(short)
+
+    def _showing(self, instead: Callable[[Span], str | None]) -> "RichText":
+        """With other text for some of the spans."""
+        pieces, spans = [], []
         copied = saved = 0
         for span in self.spans:
-            start = span.start - saved
-            if span.kind == "link":
-                shown = _short_url(span.value)
-                pieces += [self.text[copied : span.start], shown]
-                while spans and spans[-1].end > start:
-                    # A hashtag that ran on into this link no longer spells its tag.
-                    spans.pop()
-                spans.append(evolve(span, start=start, end=start + len(shown)))
-                copied, saved = span.end, span.end - spans[-1].end
-            elif span.start >= copied:
-                spans.append(evolve(span, start=start, end=span.end - saved))
+            shown, start = instead(span) or self.text[span.start : span.end], span.start - saved
+            pieces += [self.text[copied : span.start], shown]
+            spans.append(evolve(span, start=start, end=start + len(shown)))
+            copied, saved = span.end, span.end - spans[-1].end
         return RichText("".join([*pieces, self.text[copied:]]), spans)
 
     def facets(self, network: Network, dids: Mapping[str, str]) -> list[Json] | None:
@@ -107,28 +82,24 @@ def is_web_url(text: str) -> bool:
     return _WEB_URL.fullmatch(text) is not None
 
 
-def _mentions(text: str) -> Iterator[Span]:
-    for match in _MENTION.finditer(text):
-        if is_handle(match[1]):
-            yield Span(*match.span(), "mention", match[1].lower())
+def text_warnings(text: str, rich: bool) -> list[str]:
+    """What will not read as its writer probably meant, with an example of each kind."""
+    warnings = []
+    examples = {
+        span.form: f"the {_FORMS[span.form]} {excerpt(text[span.start : span.end], 40)}"
+        for span in reversed([] if rich else find_spans(text, rich=True))
+        if span.form
+    }
+    if examples:
+        listed = ", ".join(examples[form] for form in sorted(examples))
+        warnings.append(f"Without rich: true, this stays as typed: {listed}.")
+    if "\\n" in text:
+        warnings.append("The text has a backslash and an n, which is not a line break.")
+    return warnings
 
 
-def _links(text: str) -> Iterator[Span]:
-    for match in _ADDRESS.finditer(text):
-        url = match[0][:-1] if match[0][-1] in ".,;:!?" else match[0]
-        if "(" not in url:
-            url = url.removesuffix(")")
-        if is_web_url(url):
-            yield Span(match.start(), match.start() + len(url), "link", url)
-
-
-def _tags(text: str) -> Iterator[Span]:
-    for match in _TAG.finditer(text):
-        punctuation = _FINAL_PUNCTUATION.match(match[1])
-        assert punctuation is not None
-        tag = match[1][: punctuation.start()]
-        if _TAG_SUBSTANCE.search(tag) and not excess(tag, TAG_GRAPHEMES, TAG_BYTES):
-            yield Span(match.start(), match.start(1) + len(tag), "tag", tag)
+def _is_worded(span: Span) -> bool:
+    return span.form == "words"
 
 
 def _short_url(url: str) -> str:

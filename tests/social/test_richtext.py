@@ -10,7 +10,6 @@ from hypothesis import given, strategies
 from at_mcp.errors import CallError
 from at_mcp.protocol.network import load_network
 from at_mcp.protocol.records import check_length, count_graphemes
-from at_mcp.protocol.syntax import is_handle
 from at_mcp.social.richtext import RichText
 
 BLUESKY = load_network("bluesky")
@@ -51,29 +50,28 @@ def official(node):
     return list(zip(texts, results, strict=True))
 
 
-def we_make(text, start, end, kind, value):
-    """Bare domains and cashtags stay plain, and so does what a PDS would refuse."""
-    shown = text.encode()[start:end].decode()
-    if kind == "link":
-        return shown == value and re.match("https?://[^/]", value, re.IGNORECASE)
-    return is_handle(value) if kind == "mention" else shown[0] != "$"
-
-
-def test_facets_have_the_official_librarys_ranges(official):
-    kinds = set()
+def test_tags_have_the_official_librarys_ranges(official):
+    compared = 0
     for text, theirs in official:
-        expected = [each for each in flattened(theirs["facets"]) if we_make(text, *each)]
-        # The library asks its list of top-level domains which handles to look up; we ask the PDS.
-        ours = [
-            (start, end, kind, value)
-            for start, end, kind, value in facets(RichText.of(text))
-            if kind != "mention"
-            or (start, end, kind, value) in expected
-            or text.encode()[start:end].endswith((b".test", b".com", b".org"))
-        ]
-        assert ours == expected, ascii(text)
-        kinds |= {kind for _, _, kind, _ in ours}
-    assert kinds == {"mention", "link", "tag"}
+        if not re.search("[@$]|http|example", text, re.IGNORECASE):
+            assert facets(RichText.of(text)) == flattened(theirs["facets"]), ascii(text)
+            compared += bool(theirs["facets"])
+    assert compared > 100
+
+
+def test_rich_text_in_plain_prose_has_the_official_librarys_facets(node):
+    words = ["tea", "é日👍🏽", "@bob.test", "example.com/a?b=c", "https://a.org/é", "$tea", "$5"]
+    words += ["node.js", "a@b.org", "#tea", "www.a.co.uk", "$TOOLONG"]
+    frames = ["{} ", "{}\n", "{}. ", "{}, ", "{}! ", "({}) ", "({}). "]
+    random = Random(5)
+    texts = [
+        "".join(random.choice(frames).format(word) for word in random.choices(words, k=6))
+        for _ in range(2000)
+    ]
+    results = node(Path(__file__).with_name("official_text.mjs"), texts)
+
+    for text, theirs in zip(texts, results, strict=True):
+        assert facets(RichText.of(text, rich=True)) == flattened(theirs["facets"]), ascii(text)
 
 
 def test_graphemes_are_counted_as_the_pds_counts_them(official):
@@ -103,7 +101,7 @@ def test_cases_from_the_field(text, expected):
         ("https://example.com/exactly/15?c=d", "example.com/exactly/15?c=d"),
         ("https://example.com/just/over/15?cd", "example.com/just/over/15..."),
         ("https://bank.example@example.com/x", "example.com/x"),
-        ("http://[broken/path", "http://[broken/path"),
+        ("http://[1:2]/path", "http://[1:2]/path"),
     ],
 )
 def test_a_link_is_shortened_as_the_app_does_it(url, shown):
