@@ -20,11 +20,11 @@ from at_mcp.protocol.syntax import (
     parse_time,
     tidy_language,
 )
+from at_mcp.social.detection import TAG_BYTES, TAG_GRAPHEMES
 from at_mcp.social.lists import FEEDS, Feed
 from at_mcp.social.pages import Page
 from at_mcp.social.posts import POSTS, Post
 from at_mcp.social.profiles import ACCOUNTS, Profile
-from at_mcp.social.detection import TAG_BYTES, TAG_GRAPHEMES
 from at_mcp.toolkit.argument_types import ACCOUNT, ANY_RECORD, PageArguments, arg
 from at_mcp.toolkit.declaration import Family, Tool
 from at_mcp.toolkit.paging import PostPageArguments, read_page
