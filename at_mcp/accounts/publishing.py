@@ -11,6 +11,9 @@ A commit's entry in the journal goes through these states:
     answered  -> landed     when a repeat cannot read it back, and its caller is told to try again
     any       -> (none)     `KEY_LIFETIME` after it was last touched
 
+An entry may name an inbox's event, which is acknowledged in the transaction that lands it. The
+inbox reads back such an entry in doubt before it offers that event again.
+
 A call repeats an entry that has its idempotency key. It also repeats one with its own grant and
 fingerprint, if that is unanswered and was touched within `DOUBT_LIFETIME`, or was answered only
 after this call arrived; but not if the two have different keys.
@@ -75,6 +78,7 @@ class Published:
     # Whether an earlier call made it, and if so which of its records have since gone.
     unchanged: bool = False
     gone: frozenset[str] = frozenset()
+    acknowledged: bool = False
 
 
 async def publish(
@@ -83,15 +87,16 @@ async def publish(
     key: str | None,
     compose: Callable[[], Awaitable[Commit]],
     upload_again: Callable[[], Awaitable[object]],
+    acknowledges: str | None = None,
 ) -> Published:
     """
     Send the commit that `compose` makes, unless this call repeats an earlier one.
 
-    `fingerprint` is a digest of all that the caller asked for.
+    `fingerprint` is a digest of all that the caller asked to publish. `acknowledges` is the id of
+    an inbox's event.
     """
-    intent = Intent(
-        call.did, call.caller.grant.id, key, fingerprint, call.deadline.at - CALL_SECONDS
-    )
+    arrived_at = call.deadline.at - CALL_SECONDS
+    intent = Intent(call.did, call.caller.grant.id, key, fingerprint, arrived_at, acknowledges)
     journal, locks = Journal(call.runtime.database), call.identity.publishing_locks
     async with (
         nullcontext() if key is None else locks.hold(call.deadline, key),
@@ -154,6 +159,9 @@ class _Attempt:
         self, earlier: JournalEntry, upload_again: Callable[[], Awaitable[object]]
     ) -> Published:
         try:
+            if event := self._intent.acknowledges:
+                with suppress(StateUnavailable):
+                    await self._journal.will_acknowledge(earlier.id, event)
             if published := await self._read_back(earlier):
                 return published
             await upload_again()
@@ -224,11 +232,12 @@ class _Attempt:
         self, unchanged: bool = False, gone: frozenset[str] = frozenset()
     ) -> Published:
         assert self.entry is not None
+        acknowledged = False
         # The post exists, and its receipt goes out even if the disk is full.
         with suppress(StateUnavailable):
-            await self._journal.landed(self.entry, self._call.now())
+            acknowledged = await self._journal.landed(self.entry, self._call.now())
         records = [self._found.get(each.uri) or each.record for each in self._commit.writes]
-        return Published(records, self._commit.notes, unchanged, gone)
+        return Published(records, self._commit.notes, unchanged, gone, acknowledged)
 
     async def _unknown(self, cause: CallError) -> CallError:
         assert self.entry is not None

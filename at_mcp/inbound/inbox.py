@@ -12,6 +12,7 @@ from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError
 from at_mcp.inbound.poller import Poller
 from at_mcp.store.checkpoints import Checkpoints
+from at_mcp.store.inbox import InboxNotes
 from at_mcp.store.outbox import Queue, Selection
 from at_mcp.util.deferreds import OutOfTime
 
@@ -81,6 +82,7 @@ class Inbox(Service):
 
     async def acknowledge(self, call: Call, ids: list[str]) -> int:
         """Returns how many are still pending."""
+        ids = await InboxNotes(call.runtime.database).unfolded(ids)
         _, pending = await self._outbox.take(call.did, 0, ids)
         return pending
 
@@ -111,6 +113,12 @@ class Inbox(Service):
             deadline.check()
             return False
         return True
+
+
+def inbox_of(call: Call) -> Inbox | None:
+    """None where the account's events go to a webhook."""
+    inbox: Inbox | None = call.identity.namedServices.get(Inbox.name)
+    return inbox
 
 
 def _has_reactions(kinds: Collection[str]) -> bool:

@@ -207,7 +207,8 @@ class Sweeper:
             if at >= max(min(step.read.since, horizon), floor) and item.get("reason") in queue.value
         ]
         uris = [item["uri"] for _, _, item in listed]
-        unseen = await self._store.outbox.unseen(self._did, uris) if uris else set()
+        posts = [item["uri"] for queue, _, item in listed if queue is Queue.posts]
+        unseen = await self._store.outbox.unseen(self._did, uris, posts) if uris else set()
         new = [(queue, at, item) for queue, at, item in listed if item["uri"] in unseen]
         steps = dict(steps)
         for queue, step in steps.items():

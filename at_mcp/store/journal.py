@@ -1,12 +1,14 @@
 """Every commit of posts, written down before it is sent."""
 
 import json
+from collections.abc import Collection
 from sqlite3 import Connection
 
 from attrs import frozen
 
 from at_mcp.protocol.syntax import Json
 from at_mcp.store.database import Table, Work, transaction
+from at_mcp.store.outbox import acknowledge
 
 KEY_LIFETIME = 24 * 3600
 DOUBT_LIFETIME = 15 * 60
@@ -14,13 +16,18 @@ DOUBT_LIFETIME = 15 * 60
 
 @frozen
 class Intent:
-    """What tells one call to publish from another."""
+    """
+    What tells one call to publish from another.
+
+    `acknowledges` does not: it is the id of an inbox's event that goes when the commit lands.
+    """
 
     did: str
     grant_id: str
     key: str | None
     fingerprint: str
     arrived_at: float
+    acknowledges: str | None = None
 
 
 @frozen
@@ -45,14 +52,24 @@ def _forget_old(sql: Connection, now: float) -> None:
     sql.execute("DELETE FROM journal WHERE touched_at <= ?", (now - KEY_LIFETIME,))
 
 
+def _land(sql: Connection, entry: int, now: float) -> bool:
+    """Whether that acknowledges an event."""
+    row = sql.execute(
+        "UPDATE journal SET landed = 1 WHERE id = ? RETURNING did, acknowledges", (entry,)
+    ).fetchone()
+    if acknowledges := bool(row and row[1]):
+        acknowledge(sql, row[0], row[1], now)
+    return acknowledges
+
+
 def first_sending(intent: Intent, contents: Json, uris: list[str], now: float) -> Work[int]:
     """Notes a commit, in the transaction that reserves its quota. It gives the entry's id."""
 
     def note(sql: Connection) -> int:
         _forget_old(sql, now)
         entry: int = sql.execute(
-            "INSERT INTO journal (did, caller, idempotency_key, fingerprint, contents, touched_at)"
-            " VALUES (?, ?, ?, ?, ?, ?) RETURNING id",
+            "INSERT INTO journal (did, caller, idempotency_key, fingerprint, contents, touched_at,"
+            " acknowledges) VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
             (
                 intent.did,
                 intent.grant_id,
@@ -60,6 +77,7 @@ def first_sending(intent: Intent, contents: Json, uris: list[str], now: float) -
                 intent.fingerprint,
                 json.dumps(contents),
                 now,
+                intent.acknowledges,
             ),
         ).fetchone()[0]
         sql.executemany("INSERT INTO journal_records VALUES (?, ?)", [(u, entry) for u in uris])
@@ -122,10 +140,37 @@ class Journal(Table):
         )
 
     @transaction
-    def landed(self, sql: Connection, entry: int, now: float) -> None:
-        sql.execute("UPDATE journal SET landed = 1 WHERE id = ?", (entry,))
+    def will_acknowledge(self, sql: Connection, entry: int, id: str) -> None:
+        """A repeat may ask for this where the first call did not."""
+        sql.execute("UPDATE journal SET acknowledges = ? WHERE id = ?", (id, entry))
+
+    @transaction
+    def acknowledging(
+        self, sql: Connection, did: str, ids: Collection[str], now: float
+    ) -> dict[str, list[tuple[int, str]]]:
+        """For those of these events that replies in doubt would acknowledge: entries and posts."""
+        rows = sql.execute(
+            "SELECT acknowledges, id, contents FROM journal"
+            " WHERE did = ? AND acknowledges NOTNULL AND NOT landed AND touched_at > ? ORDER BY id",
+            (did, now - KEY_LIFETIME),
+        )
+        doubts: dict[str, list[tuple[int, str]]] = {}
+        for id, entry, contents in rows:
+            if id in ids:
+                doubts.setdefault(id, []).append((entry, json.loads(contents)["records"][0][0]))
+        return doubts
+
+    @transaction
+    def found(self, sql: Connection, entry: int, now: float) -> None:
+        """As `landed`, when it is not its own caller who has learnt so."""
+        _land(sql, entry, now)
+
+    @transaction
+    def landed(self, sql: Connection, entry: int, now: float) -> bool:
+        """Returns whether that acknowledges an event."""
         # This receipt may be lost too, and the doubt then dates from now.
         sql.execute("UPDATE journal SET touched_at = ? WHERE id = ? AND NOT answered", (now, entry))
+        return _land(sql, entry, now)
 
     @transaction
     def removing(self, sql: Connection, uri: str) -> None:

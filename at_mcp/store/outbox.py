@@ -9,7 +9,7 @@ An event goes through these states:
                               the account's own commits, when an inbox takes over from a webhook
     set aside  -> pending     `replay`, at the end of the lane
     either     -> gone        `take`, once the receiver has accepted it or the agent has
-                              acknowledged it; or `discard`
+                              acknowledged it; `acknowledge`, as a reply lands; or `discard`
 
 To deduplicate it, an event is remembered as seen (in the table `receipts`) for longer than it is
 kept. The event, that row and its collector's progress (`checkpoints.py`, `stream.py`) are saved in
@@ -175,7 +175,11 @@ class Outbox(Table):
         return LaneState(pending, set_aside, bool(inbox_open), full, bool(behind), first)
 
     @transaction
-    def unseen(self, sql: Connection, did: str, uris: Collection[str]) -> set[str]:
+    def unseen(
+        self, sql: Connection, did: str, uris: Collection[str], posts: Collection[str] = ()
+    ) -> set[str]:
+        """Of some notifications. Those `posts` that the stream has saved are noted as indexed."""
+        note_indexed(sql, did, posts)
         return {uri for uri in uris if not _seen(sql, did, event_id(did, uri))}
 
     @transaction
@@ -278,6 +282,22 @@ class Outbox(Table):
 
 def ensure_lane(sql: Connection, did: str) -> None:
     sql.execute("INSERT OR IGNORE INTO lanes (did) VALUES (?)", (did,))
+
+
+def note_indexed(sql: Connection, did: str, uris: Collection[str]) -> None:
+    sql.executemany(
+        "INSERT OR IGNORE INTO indexed_events SELECT place FROM events WHERE did = ? AND id = ?",
+        [(did, event_id(did, uri)) for uri in uris],
+    )
+
+
+def acknowledge(sql: Connection, did: str, id: str, now: float) -> None:
+    """Remove an inbox's event. If it has yet to be collected, it will not be."""
+    sql.execute("DELETE FROM events WHERE did = ? AND id = ?", (did, id))
+    sql.execute(
+        "INSERT OR IGNORE INTO receipts SELECT did, ?, ? FROM lanes WHERE did = ? AND inbox_open",
+        (id, now, did),
+    )
 
 
 def expire_seen(sql: Connection, did: str, now: float, polled: bool) -> None:

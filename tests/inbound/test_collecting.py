@@ -10,7 +10,7 @@ from twisted.internet.task import deferLater
 from at_mcp.inbound import sweep
 from at_mcp.store.outbox import event_id
 from at_mcp.store.schema import migrate, migrations
-from at_mcp.tools import inbox as inbox_tools
+from at_mcp.tools.inbox import reads as inbox_tools
 from at_mcp.xrpc.http import Answer, AnswerTooLarge
 from support.clockwork import now_or_never
 

@@ -12,7 +12,8 @@ from at_mcp.protocol.syntax import format_time
 from at_mcp.service import CATALOGUE
 from at_mcp.social.content import Image
 from at_mcp.social.pages import ROOM
-from at_mcp.tools.inbox import InboxEvent, inbox_event_text
+from at_mcp.tools.inbox.events import InboxEvent
+from at_mcp.tools.inbox.text import inbox_event_text
 from support.proxy import Hold, answer, rewrite
 from support.timing import until
 from support.webhooks import Recorder, interact, status, status_is, sweep

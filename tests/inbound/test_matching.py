@@ -10,7 +10,8 @@ from at_mcp.errors import Unreadable
 from at_mcp.inbound.events import StreamedCommit
 from at_mcp.inbound.frames import Frame
 from at_mcp.protocol.network import load_network
-from at_mcp.tools.inbox import inbox_event_of, inbox_event_text
+from at_mcp.tools.inbox.events import inbox_event_of
+from at_mcp.tools.inbox.text import inbox_event_text
 
 DELVE = load_network("delve")
 AUTHOR, ME, OTHER = "did:plc:author", "did:plc:me", "did:plc:other"

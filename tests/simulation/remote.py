@@ -41,6 +41,6 @@ class Remote(FakePds):
 
     def _getPosts(self, asked):
         """The stranger has made every post that an agent asks about."""
-        record, [uri] = {"text": "hello"}, asked.arguments["uris"]
-        view = {"uri": uri, "author": {"did": STRANGER}, "viewer": {}}
-        return {"posts": [view | {"record": record, "cid": record_cid(record)}]}
+        record = {"text": "hello"}
+        view = {"author": {"did": STRANGER}, "record": record, "cid": record_cid(record)}
+        return {"posts": [view | {"uri": uri, "viewer": {}} for uri in asked.arguments["uris"]]}

@@ -17,7 +17,7 @@ from at_mcp.social.content import Content, Video
 from at_mcp.social.notifications import Notification
 from at_mcp.social.richtext import RichText
 from at_mcp.store.database import STATE_FILE
-from at_mcp.tools.inbox import InboxEvent, inbox_event_of
+from at_mcp.tools.inbox.events import InboxEvent, inbox_event_of
 from at_mcp.tools.posting.inputs import CardInput, ImageInput, PostInput, PreparedPost, fingerprint
 from at_mcp.tools.posting.posts import PostArguments, PostThreadArguments
 from released import samples

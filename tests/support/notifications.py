@@ -16,6 +16,7 @@ class Notifications:
     def __init__(self):
         self.rows = []
         self.hidden = set()
+        self.by_uri = {}
 
     def add(self, reason, at, author="did:plc:bob"):
         uri = f"at://{author}/app.bsky.{_COLLECTIONS.get(reason, 'feed.post')}/{len(self.rows)}"
@@ -30,6 +31,7 @@ class Notifications:
 
     def insert(self, row):
         insort(self.rows, row, key=_TIME)
+        self.by_uri[row.get("uri")] = row
         return row
 
     def page(self, limit, reasons, cursor=None):
