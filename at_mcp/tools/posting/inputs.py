@@ -37,7 +37,8 @@ _MOST_SAVED_BY_SHORTENING = 100_000
 _Long = Annotated[str, arg(long=True)]
 _QUOTABLE = ("feed.post", "feed.generator", "graph.list", "graph.starterpack", "labeler.service")
 # Each counts below under a fixed name, except the key, which the journal keeps for itself.
-_OF_A_CALL = {"posts", "uri", "reply_to", "reply_rule", "idempotency_key"}
+# Nor does `ack` count: a repeat that adds or drops it is still the same post.
+_OF_A_CALL = {"posts", "uri", "reply_to", "reply_rule", "idempotency_key", "ack"}
 _OF_A_POST = {"text", "shorten_links", "langs", "labels", "quote", "quotes", "link", "images"}
 _OF_A_LINK = {"url", "title", "description", "thumb"}
 _OF_A_PICTURE = {"data", "path", "mime_type", "mimeType", "alt"}

@@ -3,18 +3,21 @@
 from typing import Annotated, Any
 
 import msgspec
-from attrs import frozen
+from attrs import evolve, frozen
+from msgspec import UNSET, UnsetType
 
 from at_mcp.accounts.call import Call
 from at_mcp.accounts.publishing import Published, publish
 from at_mcp.accounts.repository import Repository
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import Code, invalid
+from at_mcp.inbound.inbox import inbox_of
 from at_mcp.protocol.links import record_link
 from at_mcp.protocol.records import Record, check_length
 from at_mcp.social.content import reply_uri
 from at_mcp.social.gates import POSTGATE, THREADGATE, check_reply_rule
 from at_mcp.store.journal import Journal
+from at_mcp.store.outbox import event_id
 from at_mcp.toolkit.argument_types import PostUri, ReplyRule, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.receipts import DeletionReceipt, Receipt
@@ -41,6 +44,7 @@ class PostArguments(PostInput):
 @frozen(kw_only=True)
 class ReplyArguments(PostInput):
     uri: PostUri
+    ack: Annotated[bool, arg("Also take that post out of get_inbox, once this is posted.")] = False
     idempotency_key: IdempotencyKey | None = None
 
     def __attrs_post_init__(self) -> None:
@@ -77,6 +81,8 @@ class PostReceipt(Receipt):
     The receipt for one post.
 
     `unchanged`: an earlier call made it. `deleted`: it has gone since, and stays gone.
+
+    `acknowledged`, for a reply with `ack`: its parent's event, if it had one, has left the inbox.
     """
 
     uri: str
@@ -91,6 +97,7 @@ class PostReceipt(Receipt):
     postgate_uri: str | None
     from_saved_settings: list[str]
     link_card: dict[str, Any] | None
+    acknowledged: bool | UnsetType = UNSET
 
 
 @frozen(kw_only=True)
@@ -157,12 +164,25 @@ async def _publish(
     prepared = await prepare_posts(call, inputs)
     digest = fingerprint(arguments, prepared, reply_to, reply_rule)
     composer = Composer(call, prepared, reply_to, reply_rule)
-    published = await publish(call, digest, key, composer.compose, composer.upload)
+    ack = isinstance(arguments, ReplyArguments) and arguments.ack
+    event = event_id(call.did, reply_to) if ack and reply_to and inbox_of(call) else None
+    published = await publish(call, digest, key, composer.compose, composer.upload, event)
     posts = [record for record in published.records if record.uri in published.notes]
-    return [
+    receipts = [
         _receipt(call, action, each.given, record, published)
         for each, record in zip(prepared, posts, strict=True)
     ]
+    return [_acknowledging(call, each, published) for each in receipts] if ack else receipts
+
+
+def _acknowledging(call: Call, receipt: PostReceipt, published: Published) -> PostReceipt:
+    if published.acknowledged:
+        return evolve(receipt, acknowledged=True)
+    if inbox_of(call):
+        why = "The acknowledgement could not be saved; get_inbox will make it when it can."
+    else:
+        why = "Nothing was acknowledged: this account's events go to a webhook."
+    return evolve(receipt, acknowledged=False, warning=f"{receipt.warning or ''} {why}".strip())
 
 
 def _receipt(
