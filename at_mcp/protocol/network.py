@@ -24,6 +24,7 @@ class _Vocabulary:
 
     own: tuple[str, ...] = ()
     graph_namespace: str | None = None
+    live_hosts: tuple[str, ...] = ()
 
 
 @cache
@@ -73,6 +74,11 @@ class Network:
     def graph_namespace(self) -> str:
         """Where follows, blocks and a profile's own labels are written."""
         return _vocabularies().get(self.namespace, _Vocabulary()).graph_namespace or self.namespace
+
+    @property
+    def live_hosts(self) -> tuple[str, ...]:
+        """The hosts whose streams its app is known to show as live; none if that is unknown."""
+        return _vocabularies().get(self.namespace, _Vocabulary()).live_hosts
 
 
 def _matching(check: Callable[[str], bool], kind: str) -> Callable[[str], str]:

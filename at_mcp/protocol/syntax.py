@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import unicodedata
 from datetime import UTC, datetime
 from random import Random
 from typing import Any
@@ -31,6 +32,9 @@ _LANGUAGE = re.compile(
     re.VERBOSE | re.ASCII | re.IGNORECASE,
 )
 _HISTORIC_LANGUAGE = re.compile(r"i-[a-z]{3,8}|sgn-[A-Z]{2}-[A-Z]{2}|en-GB-oed")
+# The app wraps a handle in marks of direction, and copying it brings them along.
+INVISIBLE = re.compile("[\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
+_MAX_HANDLE, _MAX_LABEL = 253, 63
 
 
 def is_handle(text: str) -> bool:
@@ -94,8 +98,21 @@ def tidy_language(text: str) -> str:
 
 def tidy_actor(text: str) -> str:
     """A handle or DID as people type it, in its canonical form."""
-    text = text.strip().removeprefix("@")
-    return text if text.startswith("did:") else text.lower()
+    text = INVISIBLE.sub("", text).strip().removeprefix("@")
+    if text.startswith("did:"):
+        return text
+    if (text := text.lower()).isascii() or len(text) > _MAX_HANDLE:
+        return text
+    encoded = ".".join(map(_ascii_label, unicodedata.normalize("NFKC", text).split(".")))
+    return encoded if is_handle(encoded) else text
+
+
+def _ascii_label(label: str) -> str:
+    """Python's `idna` codec would make `ß` into `ss`, which is someone else's name."""
+    spelt = all(each == "-" or unicodedata.category(each)[0] in "LMN" for each in label)
+    if label.isascii() or len(label) > _MAX_LABEL or not spelt:
+        return label
+    return "xn--" + label.encode("punycode").decode()
 
 
 @frozen

@@ -26,7 +26,7 @@ class ArgumentRules(TypedDict, total=False):
     maximum: int
     code: Code  # For any problem with this argument, instead of `invalid_arguments`.
     batch: bool  # Too few is `empty_batch`, and too many `batch_too_large`.
-    clears: bool  # An empty string is a value, not a way of leaving the argument out.
+    clears: bool  # An empty string, alone or in a list, is a value and no filler.
     needs: str  # A method; on a network that does not serve it, the argument is not listed.
     refers: tuple[str, ...]  # The handler gets a handle, a DID, or an AT URI in DID form.
     words: tuple[str, ...]  # Plain words that may stand in place of such a reference.

@@ -1,22 +1,24 @@
 """Arguments as models send them, checked and converted by their declared types."""
 
-import json
 import re
-from itertools import islice
+from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 from attrs import define, field, frozen
 from msgspec import inspect
 
 from at_mcp.accounts.call import Call
-from at_mcp.errors import CallError, Code
+from at_mcp.errors import CallError, Code, invalid
 from at_mcp.protocol.network import Network
-from at_mcp.protocol.syntax import Json
+from at_mcp.protocol.syntax import Json, tidy_actor
 from at_mcp.toolkit.argument_types import ArgumentRules, Shape, shape_of, shape_of_annotation
+from at_mcp.toolkit.fillers import decoded, is_filler, is_filler_entry
 from at_mcp.toolkit.references import NotAnActor, Reference, read_reference
+from at_mcp.toolkit.wishes import ACCOUNT, WRAPPERS, Judge, advice, plain
 from at_mcp.util.codec import SURROGATE
 from at_mcp.util.deferreds import gather
-from at_mcp.util.escaping import MAX_ECHOED
+from at_mcp.util.escaping import MAX_ECHOED, defuse, excerpt
 
 MAX_LIST_ITEMS = 1000
 # Of all a call's strings that are not `long`. Working through more would hold up every account.
@@ -25,6 +27,8 @@ MAX_CHARACTERS = 100_000
 MAX_ENTRIES = 20_000
 # Of all the JSON that it gives within strings, counted as commas and opening brackets.
 MAX_ENCODED_VALUES = 100_000
+# Of all its objects: names that are not spelt as the tool declares them.
+MAX_UNKNOWN = 2000
 _MAX_REPORTED = 20
 _OPENS = re.compile(r"\s*+[\[{]")
 
@@ -47,15 +51,36 @@ class _Problem:
     details: Json
 
 
+@frozen
+class _Place:
+    """An object among the arguments: the names that it takes, and what it was given for them."""
+
+    prefix: str
+    names: list[str]
+    given: Json
+
+    @property
+    def is_attachment(self) -> bool:
+        """Whatever is nested, and is no part of a thread, is a picture or a link."""
+        return bool(self.prefix) and "text" not in self.names
+
+    @property
+    def paths(self) -> dict[str, str]:
+        paths = {name: self.prefix + name for name in self.names}
+        return paths | ({"images": paths["thumb"]} if "thumb" in paths else {})
+
+
 @define
 class Arguments:
     """
     One call's arguments, on their way from JSON to the tool's own class.
 
-    `Arguments.read` checks all that can be checked here; `resolve` asks the network.
+    `Arguments.read` checks all that can be checked here; `resolve` asks the network. A write's
+    arguments have a `judge`, for those that are unknown.
     """
 
     _network: Network
+    _judge: Judge | None = None
     ignored: list[str] = field(factory=list, init=False)
     resolved: list[Json] = field(factory=list, init=False)
     _references: dict[str, Reference] = field(factory=dict, init=False)
@@ -63,14 +88,33 @@ class Arguments:
     _characters: int = field(default=0, init=False)
     _entries: int = field(default=0, init=False)
     _encoded_entries: int = field(default=0, init=False)
+    _unknown: int = field(default=0, init=False)
+    _accounts: Json = field(factory=dict, init=False)
+    _paths: dict[str, str] = field(factory=dict, init=False)
     _top: Any = field(default=None, init=False)
 
+    @property
+    def warning(self) -> str | None:
+        """What a write's receipt says of `ignored`."""
+        if not (self._judge and self.ignored):
+            return None
+        names = ", ".join(map(excerpt, self.ignored))
+        return f"Ignored, since this tool has no such argument: {names}."
+
     def read(self, declared: type, given: object) -> None:
+        self._paths = _paths_in(declared)
         self._top = self._value(shape_of_annotation(declared), given or {}, "")
         if self._problems:
             raise self._refusal()
         # Rules that span arguments live in their class, and need no request either.
         _built(self._top, {each: str(each.target) for each in self._references.values()})
+
+    def check_account(self, names: Iterable[str | None]) -> None:
+        """Refuse a write that asks to be made as an account which has none of these names."""
+        own = {tidy_actor(name) for name in names if name}
+        for path, named in self._accounts.items():
+            if not (isinstance(named, str) and tidy_actor(named[:MAX_ECHOED]) in own):
+                raise invalid(path, advice(ACCOUNT, {}))
 
     async def resolve(self, call: Call) -> Any:
         references = list(dict.fromkeys(self._references.values()))
@@ -98,7 +142,7 @@ class Arguments:
                 case inspect.IntType():
                     return _integer(self._counted(given), rules)
                 case inspect.CollectionType(item_type=item):
-                    return self._list(shape_of(item), given, rules, path, code)
+                    return self._list(shape, shape_of(item), given, path, code)
                 case inspect.DataclassType(cls=cls):
                     return _Object(cls, self._fields(shape, given, path, code))
         except NotAnActor as problem:
@@ -122,7 +166,7 @@ class Arguments:
         self._encoded_entries += sum(map(given.count, ",[{"))
         if self._encoded_entries > MAX_ENCODED_VALUES:
             raise ValueError(f"is a string of over {MAX_ENCODED_VALUES:,} values; give it as JSON")
-        return _decoded(given)
+        return decoded(given)
 
     def _string(self, given: object, rules: ArgumentRules, path: str) -> Reference | str:
         if type(given) is int:
@@ -141,36 +185,92 @@ class Arguments:
         return reference
 
     def _list(
-        self, item: Shape, given: object, rules: ArgumentRules, path: str, code: Code | None
+        self, whole: Shape, item: Shape, given: object, path: str, code: Code | None
     ) -> list[Any]:
         if isinstance(parsed := self._structure(given), list):
             given = parsed
-        items = given if isinstance(given, list) else [given]
+        entries = given if isinstance(given, list) else [given]
+        rules, name = whole.rules, path.rpartition(".")[2]
         least, most = rules.get("minimum", 0), rules.get("maximum", MAX_LIST_ITEMS)
-        if not least <= len(items) <= most:
-            if rules.get("batch"):
-                code = Code.batch_too_large if items else Code.empty_batch
-            self._note(path, f"must have {least} to {most} entries, not {len(items)}", code)
-            return []
-        self._entries += len(items)
+        if len(entries) > MAX_LIST_ITEMS:
+            return self._miscounted(len(entries), rules, path, code)
+        self._entries += len(entries)
         if self._entries > MAX_ENTRIES:
             raise ValueError(f"takes the call's lists past {MAX_ENTRIES:,} entries")
-        return [self._value(item, each, f"{path}[{n}]", code) for n, each in enumerate(items)]
+        items = dict(enumerate(entries))
+        # A thread's empty part is a mistake: without it, less is published than was meant.
+        if not (least and isinstance(item.choices[0], inspect.DataclassType)):
+            meant = {n: v for n, v in items.items() if not is_filler_entry(name, whole, item, v)}
+            items = meant or items
+        if not least <= len(items) <= most:
+            return self._miscounted(len(items), rules, path, code)
+        return [self._value(item, each, f"{path}[{n}]", code) for n, each in items.items()]
+
+    def _miscounted(
+        self, count: int, rules: ArgumentRules, path: str, code: Code | None
+    ) -> list[Any]:
+        least, most = rules.get("minimum", 0), rules.get("maximum", MAX_LIST_ITEMS)
+        if rules.get("batch"):
+            code = Code.batch_too_large if count else Code.empty_batch
+        self._note(path, f"must have {least} to {most} entries, not {count}", code)
+        return []
 
     def _fields(self, whole: Shape, given: Any, path: str, code: Code | None) -> Json:
         if not isinstance(given := self._structure(given), dict):
             raise ValueError("must be an object")
         prefix, values = f"{path}." if path else "", {}
+        spelt, unknown = self._sorted(whole, given)
         for each, shape in whole.fields:
-            value = given.get(each.name)
-            if value is not None and (each.required or not _left_out(shape, value)):
-                values[each.name] = self._value(shape, value, prefix + each.name, code)
+            name = each.name
+            found = [given[key] for key in spelt[name] if given[key] is not None]
+            meant = [value for value in found if not is_filler(name, shape, value)]
+            if any(not _alike(shape, meant[0], other) for other in meant[1:]):
+                spellings = " and ".join(map(excerpt, spelt[name][:2]))
+                self._note(prefix + name, f"is given as {spellings}, which differ; give one", None)
+            elif meant or (each.required and found):
+                values[name] = self._value(shape, (meant or found)[0], prefix + name, code)
             elif each.required:
-                self._note(prefix + each.name, _required(shape), code)
-        known = {each.name for each, _ in whole.fields}
-        unknown = ((prefix + name)[:MAX_ECHOED] for name in given if name not in known)
-        self.ignored += islice(unknown, _MAX_REPORTED - len(self.ignored))
+                self._note(prefix + name, _required(shape), code)
+        if unknown:
+            beside = {name: given[keys[0]] for name, keys in spelt.items() if keys}
+            place = _Place(prefix, list(spelt), beside)
+            for name in unknown:
+                if not self._refuses(name, given[name], place):
+                    room = _MAX_REPORTED - len(self.ignored)
+                    self.ignored += [(prefix + name)[:MAX_ECHOED]][:room]
         return values
+
+    def _sorted(self, whole: Shape, given: Json) -> tuple[dict[str, list[str]], list[str]]:
+        """The keys of `given` that spell each field's name, and those that spell none."""
+        spelt: dict[str, list[str]] = {each.name: [] for each, _ in whole.fields}
+        self._count_unknown(len(given) - sum(name in given for name in spelt))
+        fields, unknown = {plain(name): name for name in reversed(spelt)}, list[str]()
+        for key in given:
+            name = key if key in spelt else fields.get(plain(key))
+            (spelt[name] if name else unknown).append(key)
+        return spelt, unknown
+
+    def _count_unknown(self, count: int) -> None:
+        self._unknown += count
+        if count and self._unknown > MAX_UNKNOWN:
+            raise ValueError(f"takes the call past {MAX_UNKNOWN:,} unknown names")
+
+    def _refuses(self, name: str, value: object, place: _Place) -> bool:
+        """Notes a problem for each wish in an unknown argument."""
+        if self._judge is None:
+            return False
+        asked, prefix, before = {name: value}, place.prefix, len(self._problems)
+        if WRAPPERS.fullmatch(plain(name)) and isinstance(inner := self._structure(value), dict):
+            self._count_unknown(len(inner))
+            asked, prefix = inner, f"{prefix}{name[:MAX_ECHOED]}."
+        for key, each in asked.items():
+            if wish := self._judge.wish(key, each, place.given, place.is_attachment):
+                path = defuse((prefix + key)[:MAX_ECHOED])
+                if wish.what == ACCOUNT.what:
+                    self._accounts[path] = each
+                else:
+                    self._note(path, advice(wish, self._paths | place.paths, bool(prefix)), None)
+        return len(self._problems) > before
 
     def _note(self, path: str, message: str, code: Code | None, **details: object) -> None:
         code = code or Code.invalid_arguments
@@ -210,26 +310,26 @@ def _built(value: Any, references: dict[Reference, str]) -> Any:
     return value
 
 
-def _decoded(given: object) -> object:
-    """What a string holds, if it holds JSON. Only for arguments that are not strings."""
-    if isinstance(given, str):
-        try:
-            return json.loads(given)
-        except (ValueError, RecursionError):
-            pass
-    return given
+@cache
+def _paths_in(declared: type) -> dict[str, str]:
+    """Where each of a tool's arguments is, by its name. The outermost of a name counts."""
+    paths: dict[str, str] = {}
+    shapes = [("", shape_of_annotation(declared))]
+    for path, shape in shapes:
+        match shape.choices[0]:
+            case inspect.CollectionType(item_type=item):
+                shapes.append((f"{path}[n]", shape_of(item)))
+            case inspect.DataclassType():
+                for each, inner in shape.fields:
+                    shapes.append((f"{path}.{each.name}".lstrip("."), inner))
+                    paths.setdefault(each.name, shapes[-1][0])
+    return paths
 
 
-def _left_out(shape: Shape, given: object) -> bool:
-    if isinstance(given, dict) and isinstance(shape.choices[0], inspect.DataclassType):
-        return all(
-            each is None or (isinstance(each, str) and not each.strip()) for each in given.values()
-        )
-    if not isinstance(given, str):
-        return False
-    if isinstance(shape.choices[0], inspect.StrType):
-        return not given.strip() and not shape.rules.get("clears")
-    return given.strip() in ("", "null")
+def _alike(shape: Shape, one: object, other: object) -> bool:
+    if isinstance(shape.choices[0], inspect.BoolType | inspect.IntType):
+        return str(one).lower() == str(other).lower()
+    return one == other
 
 
 def _choice(given: object, choices: tuple[Any, ...]) -> str:
@@ -243,14 +343,14 @@ def _choice(given: object, choices: tuple[Any, ...]) -> str:
 
 
 def _boolean(given: object) -> bool:
-    value = _decoded(given.lower()) if isinstance(given, str) else given
+    value = decoded(given.lower()) if isinstance(given, str) else given
     if not isinstance(value, bool):
         raise ValueError("must be true or false")
     return value
 
 
 def _integer(given: object, rules: ArgumentRules) -> int:
-    value = _decoded(given)
+    value = decoded(given)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     least, most = rules["minimum"], rules["maximum"]

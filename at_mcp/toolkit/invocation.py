@@ -19,6 +19,7 @@ from at_mcp.toolkit.catalogue import Catalogue, check_scope
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.receipts import quota_if_known
 from at_mcp.toolkit.references import remember_shown
+from at_mcp.toolkit.wishes import Judge
 from at_mcp.util.deferreds import Deadline
 
 FindIdentity = Callable[[], Awaitable[IdentityService]]
@@ -64,8 +65,9 @@ class Toolbox:
         Cancelling it notes that the caller has gone, and no more.
         """
         check_scope(caller.grant, tool)
-        clock = self.runtime.clock
-        outcome = Outcome(tool, caller, Arguments(self.runtime.network))
+        clock, network = self.runtime.clock, self.runtime.network
+        judge = None if tool.read_only else Judge(tool.name, network, clock.seconds())
+        outcome = Outcome(tool, caller, Arguments(network, judge))
         outcome.style = caller.grant.style(self.runtime.settings)
         answer: Deferred[Outcome] = Deferred(lambda _: caller.leave())
 
@@ -98,6 +100,7 @@ class Toolbox:
             outcome.given.read(tool.arguments, given)
             deadline = Deadline(clock, started + CALL_SECONDS)
             outcome.identity = identity = await find_identity()
+            outcome.given.check_account((identity.name, identity.did, identity.handle))
             kind = Call if tool.read_only else WriteCall
             outcome.result = await (
                 _handle(kind(identity, caller, deadline), outcome)

@@ -59,6 +59,7 @@ class EditReceipt(RecordReceipt):
     `previous` and `now` hold what `changed`, in the form of the tool's own arguments.
     """
 
+    warning: str | None = None
     changed: list[str]
     previous: Json
     now: Json
@@ -77,7 +78,14 @@ def edit_receipt(
         notes.append("A replaced picture is deleted, so only its file can bring it back.")
     elif pictures:
         notes.append("A picture can be replaced here, but only the app removes one.")
+    warning = None
+    if emptied := [name for name in changed if before.get(name) and after.get(name) in ("", [])]:
+        warning = (
+            f"An empty value removes a field, so these are gone: {', '.join(emptied)}. To restore "
+            f"them, call {action} with their values in previous. To keep a field, leave it out."
+        )
     return EditReceipt(
+        warning=warning,
         action=action,
         unchanged=unchanged,
         uri=record.uri if record else None,

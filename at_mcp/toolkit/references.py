@@ -1,6 +1,5 @@
 """Arguments that name an account or a record, in any form that people paste."""
 
-import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -11,7 +10,7 @@ from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code
 from at_mcp.protocol.links import is_link, read_link, read_short_reference, without_query
 from at_mcp.protocol.network import Network
-from at_mcp.protocol.syntax import AtUri, is_actor, is_did, is_handle, is_tid, tidy_actor
+from at_mcp.protocol.syntax import INVISIBLE, AtUri, is_actor, is_did, is_handle, is_tid, tidy_actor
 from at_mcp.social.notifications import Notification
 from at_mcp.toolkit.argument_types import ACCOUNT, ANY_RECORD, ArgumentRules
 from at_mcp.util.escaping import excerpt
@@ -25,8 +24,6 @@ _NOUNS = {
     "graph.starterpack": "a starter pack",
     "labeler.service": "a labeler",
 }
-# The app wraps a handle in marks of direction, and copying it brings them along.
-_INVISIBLE = re.compile("[\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]")
 
 
 class NotAnActor(ValueError):
@@ -51,7 +48,7 @@ class Reference:
 
 def read_reference(given: str, rules: ArgumentRules, network: Network) -> Reference | str:
     """Raises `ValueError` with the rest of a sentence about the argument."""
-    text = _INVISIBLE.sub("", given).strip().removeprefix("<").removesuffix(">")
+    text = INVISIBLE.sub("", given).strip().removeprefix("<").removesuffix(">")
     kinds, words = rules["refers"], rules.get("words", ())
     if text.lower() in words:
         return text.lower()

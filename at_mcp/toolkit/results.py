@@ -22,6 +22,8 @@ _SAID = ("message", "code", "problems", "argument", "upstream_message", "deleted
 
 def structured(outcome: Outcome) -> Json:
     fields = outcome.error.fields() if outcome.error else msgspec.to_builtins(outcome.result)
+    if (warning := outcome.given.warning) and not outcome.error:
+        fields["warning"] = " ".join(filter(None, (fields.get("warning"), warning)))
     asides = {"ignored": outcome.given.ignored, "resolved": outcome.given.resolved}
     return {**fields, **{name: value for name, value in asides.items() if value}}
 

@@ -167,7 +167,9 @@ class SetPreferenceArguments:
     sort: Literal["top", "oldest", "newest"] | None = None
     reply_rule: ReplyRule | None = None
     quotes: Quotes | None = None
-    tags: Annotated[list[str] | None, arg("All your interests, such as art or tech.")] = None
+    tags: Annotated[
+        list[str] | None, arg("All your interests, such as art or tech; [] for none.", clears=True)
+    ] = None
     allow: Literal["followers", "mutuals", "none"] | None = None
 
     @property

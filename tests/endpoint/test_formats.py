@@ -19,7 +19,7 @@ async def test_the_text_format_reads_as_text_alone(rig, network):
     assert page.data is None and "ignored" not in page.text and "ignored" not in structured.data
     assert posts[1]["uri"] in page.text and structured["cursor"] in page.text
     assert "ignored arguments: format" in (await agent.call("get_timeline", format="xml")).text
-    assert (await agent.refused("invalid_arguments", "get_timeline", limit=0)).data is None
+    assert (await agent.refused("invalid_arguments", "get_timeline", limit=-1)).data is None
     assert "get_drafts" not in listed and (await agent.call("get_drafts")).text
 
     # A grant's own terms beat the settings.

@@ -97,3 +97,18 @@ def test_a_service_that_should_not_get_a_password_is_refused_without_echo(url):
 
 def test_a_service_is_the_same_however_it_is_typed():
     assert syntax.service_url(" HTTPS://PDS.Example.com/ \r\n") == "https://pds.example.com"
+
+
+@pytest.mark.parametrize(
+    ("typed", "handle"),
+    [
+        ("\u202a@Bob.test\u202c ", "bob.test"),
+        ("Bücher.test", "xn--bcher-kva.test"),
+        ("bu\u0308cher.test", "xn--bcher-kva.test"),
+        ("faß.test", "xn--fa-hia.test"),
+        ("bob.test。", "bob.test。"),
+        ("zoë@mail.test", "zoë@mail.test"),
+    ],
+)
+def test_a_handle_is_read_as_it_is_copied(typed, handle):
+    assert syntax.tidy_actor(typed) == handle

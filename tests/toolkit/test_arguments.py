@@ -74,6 +74,13 @@ def refusal(sent):
         ),
         ({"count": "null", "cup": "null", "note": None}, Order()),
         ({"note": ""}, Order(note="")),
+        *(({"count": each}, Order()) for each in (0, "0", 0.0, False, [])),
+        ({"guest": " NULL", "note": "null", "text": False, "cup": []}, Order()),
+        *(({"names": each}, Order()) for each in ([None], ["", "null"], '[""]')),
+        ({"names": ["", "a", None, " ", ""]}, Order(names=["a"])),
+        *(({"cups": each}, Order()) for each in ({}, [{"size": "", "lid": 0}], '[{"size":null}]')),
+        ({"cups": [{"size": "null"}, {"SIZE": "small"}]}, Order(cups=[Cup(size="small")])),
+        ({"Count": 5, "count": "5", "MILK": True, "milk": None}, Order(count=5, milk=True)),
         *(({"text": each}, Order(text=each)) for each in ("[1]", "null", "5", '"a"', " a ")),
     ],
 )
@@ -84,11 +91,15 @@ def test_what_is_sent_is_read_as_meant(sent, meant):
 @pytest.mark.parametrize(
     "sent",
     [
-        *({"count": each} for each in (True, 5.5, 0, "51", "five", "NaN", "1e999", "9" * 5000)),
+        *({"count": each} for each in (True, 5.5, -1, "51", "five", "NaN", "1e999", "9" * 5000)),
         *({"milk": each} for each in (2, "maybe", [True])),
         *({"text": each} for each in (True, ["a"], {"a": 1}, "\ud83d")),
-        *({"names": each} for each in ([None], [["a"]], ["a"] * 4)),
+        *({"names": each} for each in ([True], [["a"]], ["a"] * 4)),
         {"cup": "small"},
+        {"milk": False, "Milk": True},
+        # It may mean "none at all", which leaving it out does not.
+        {"names": False},
+        {str(number): 1 for number in range(2001)},
         ["text"],
     ],
     ids=lambda sent: ascii(sent)[:40],
@@ -98,7 +109,7 @@ def test_what_has_no_clear_meaning_is_refused(sent):
 
 
 def test_a_refusal_lists_each_problem_with_what_is_allowed():
-    error = refusal({"count": 0, "milk": "some", "cups": [{"size": "vast"}, {}]})
+    error = refusal({"count": -1, "milk": "some", "cups": [{"size": "vast"}, {"hot": True}]})
     assert error.details["problems"] == [
         {"path": "count", "message": "must be a whole number from 1 to 50"},
         {"path": "milk", "message": "must be true or false"},
@@ -119,7 +130,7 @@ def test_unknown_arguments_are_named():
     "sent",
     [
         {"guest": "no one " * 100_000},
-        {"cups": [{}] * 1000},
+        {"cups": [{"hot": True}] * 1000},
     ],
 )
 def test_a_refusal_stays_short(sent):
@@ -131,7 +142,8 @@ def test_a_refusal_stays_short(sent):
 )
 def test_a_string_is_never_reinterpreted(text):
     for sent in (text, json.dumps(text), json.dumps([text])):
-        assert read({"text": sent, "names": [sent]})[0] == Order(text=sent, names=[sent])
+        names = None if sent.strip().lower() == "null" else [sent]
+        assert read({"text": sent, "names": [sent]})[0] == Order(text=sent, names=names)
 
 
 @given(st.integers(1, 50), st.booleans(), st.lists(st.text(), max_size=3), st.booleans())

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
-from attrs import astuple, evolve, frozen
+from attrs import asdict, astuple, evolve, frozen
 
 from at_mcp.accounts.call import Call, not_served
 from at_mcp.accounts.repository import Edit, Repository
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import invalid
+from at_mcp.protocol.network import Network
 from at_mcp.protocol.records import Record, Write, check_length, new_record, revised
 from at_mcp.protocol.syntax import Json
 from at_mcp.social.fields import entries
@@ -54,7 +56,9 @@ class UpdateProfileArguments:
     links: Annotated[list[LinkInput] | None, arg("Replaces them all.", maximum=10, needs=_LINK)] = (
         None
     )
-    labels: Annotated[list[str] | None, arg("Replaces all self-labels, such as bot.")] = None
+    labels: Annotated[
+        list[str] | None, arg("Replaces all self-labels, such as bot.", clears=True)
+    ] = None
 
     def __attrs_post_init__(self) -> None:
         if all(value is None for value in astuple(self, recurse=False)):
@@ -62,8 +66,7 @@ class UpdateProfileArguments:
         texts = self.texts()
         for argument, (field, graphemes, size) in TEXTS.items():
             check_length(argument, texts.get(field), graphemes, size)
-        for n, (_, title) in enumerate(self.titled_links()):
-            check_length(f"links[{n}].title", title, 40, 320)
+        self.titled_links()
         if len(self.labels or ()) > _MAX_LABELS:
             raise invalid("labels", f"must have at most {_MAX_LABELS} entries")
         for n, label in enumerate(self.labels or ()):
@@ -87,10 +90,13 @@ class UpdateProfileArguments:
         return self.labels and " ".join(self.labels).lower().split()
 
     def titled_links(self) -> list[tuple[str, str]]:
-        return [
-            (link_url(f"links[{n}].url", link.url), (link.title or "").strip())
-            for n, link in enumerate(self.links or ())
-        ]
+        """Each address once, in its first place, with the first title that it was given."""
+        titles: dict[str, str] = {}
+        for n, link in enumerate(self.links or ()):
+            url, title = link_url(f"links[{n}].url", link.url), (link.title or "").strip()
+            check_length(f"links[{n}].title", title, 40, 320)
+            titles[url] = titles.get(url) or title
+        return list(titles.items())
 
 
 @frozen(kw_only=True)
@@ -100,7 +106,15 @@ class PinArguments:
 
 @frozen(kw_only=True)
 class PinReceipt(RecordReceipt):
-    """The receipt for pinning or unpinning a post. `uri` and `cid` are the post's."""
+    """The receipt for pinning a post. `uri`, `cid` and `subject_uri` are the post's."""
+
+    subject_uri: str
+    replaced_uri: str | None
+
+
+@frozen(kw_only=True)
+class UnpinReceipt(RecordReceipt):
+    """The receipt for unpinning. `uri` and `replaced_uri` are the post that was pinned."""
 
     replaced_uri: str | None
 
@@ -136,17 +150,20 @@ async def pin_post(call: WriteCall, arguments: PinArguments) -> PinReceipt:
         unchanged=edit.unchanged,
         uri=post.uri,
         cid=post.cid,
+        subject_uri=post.uri,
         replaced_uri=replaced,
         note=None if edit.unchanged else undo,
     )
 
 
 @Tool.manage()
-async def unpin_post(call: WriteCall, arguments: NoArguments) -> RecordReceipt:
+async def unpin_post(call: WriteCall, arguments: NoArguments) -> UnpinReceipt:
     """Take the pinned post off the top of your profile. The post itself stays."""
     edit, was = await _pin(call, {})
     note = "To undo, call pin_post with this uri." if was else None
-    return RecordReceipt(action="unpin_post", unchanged=edit.unchanged, uri=was, note=note)
+    return UnpinReceipt(
+        action="unpin_post", unchanged=edit.unchanged, uri=was, replaced_uri=was, note=note
+    )
 
 
 async def _pin(call: WriteCall, reference: Json) -> tuple[Edit, str | None]:
@@ -270,8 +287,16 @@ class StatusArguments:
         return {"uri": url, "title": self.title or "", "description": self.description or ""}
 
 
+@frozen(kw_only=True)
+class StatusReceipt(EditReceipt):
+    """`status` is the kind that is now set. `replaced`: there was a status before."""
+
+    status: Literal["live", "clear"]
+    replaced: bool
+
+
 @Tool.manage()
-async def set_status(call: WriteCall, arguments: StatusArguments) -> EditReceipt:
+async def set_status(call: WriteCall, arguments: StatusArguments) -> StatusReceipt:
     """Show on your profile that you are live at a stream's address, from now on; or clear that."""
     network = call.network
     collection = network.nsid("actor.status")
@@ -296,4 +321,20 @@ async def set_status(call: WriteCall, arguments: StatusArguments) -> EditReceipt
     )
     receipt = edit_receipt("set_status", edit.after, edit.unchanged, before, after)
     # A status is set whole, so undoing takes all of the old one.
-    return evolve(receipt, previous=before, now=after)
+    receipt = evolve(
+        receipt, previous=before, now=after, warning=_unshown(network, after.get("url"))
+    )
+    return StatusReceipt(
+        **asdict(receipt, recurse=False), status=arguments.kind, replaced=edit.before is not None
+    )
+
+
+def _unshown(network: Network, url: str | None) -> str | None:
+    hosts = network.live_hosts
+    host = f".{urlsplit(url or '').hostname}"
+    if not (url and hosts) or any(host.endswith(f".{each}") for each in hosts):
+        return None
+    return (
+        "The status is saved, but the app may not show it: it shows an account as live only on "
+        f"the hosts that it has approved, such as {', '.join(hosts)}."
+    )

@@ -152,7 +152,7 @@ async def test_wrong_links_and_sizes_are_refused_before_any_request(agent, rig):
         ("invalid_arguments", "get_starter_pack", {"uri": "https://go.bsky.app/AbCdEf"}),
         ("invalid_arguments", "get_feed_info", {"uris": [post.replace("post", "feed"), post]}),
         ("invalid_arguments", "get_blocks", {"limit": 51}),
-        ("invalid_arguments", "get_mutes", {"limit": 0}),
+        ("invalid_arguments", "get_mutes", {"limit": -1}),
         ("invalid_arguments", "get_trends", {"limit": 26}),
         ("empty_batch", "get_profiles", {"actors": []}),
         ("batch_too_large", "get_profiles", {"actors": ["bob.test"] * 26}),

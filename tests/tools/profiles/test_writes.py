@@ -157,10 +157,50 @@ async def test_a_status_is_set_cleared_and_set_again_from_its_receipt(agent):
     assert checked(me, "actor.status")[0]["value"]["embed"] == record["value"]["embed"]
 
 
+async def test_a_status_says_what_it_replaced_and_whether_the_app_shows_its_host(agent):
+    shown = await agent.call("set_status", kind="live", url="www.Twitch.tv/tea")
+    assert (shown["status"], shown["replaced"], shown["warning"]) == ("live", False, None)
+    unshown = await agent.call("set_status", kind="live", url="https://nottwitch.tv/tea")
+    assert unshown["replaced"] and "may not show" in unshown["warning"]
+    cleared = await agent.call("set_status", kind="clear")
+    assert (cleared["status"], cleared["replaced"], cleared["warning"]) == ("clear", True, None)
+
+
+async def test_pins_name_their_post(agent):
+    uri = agent.person.post("hello")["uri"]
+    assert (await agent.call("pin_post", uri=uri))["subject_uri"] == uri
+    assert (await agent.call("unpin_post"))["replaced_uri"] == uri
+    assert (await agent.call("unpin_post"))["replaced_uri"] is None
+
+
+async def test_blanks_that_remove_are_told_and_other_fillers_change_nothing(agent):
+    me, link = agent.person, {"url": "https://home.example", "title": "Home"}
+    made = await agent.call(
+        "update_profile",
+        displayName="Tea",
+        website="tea.example",
+        labels=["bot"],
+        links=[{"url": "home.example"}, link],
+    )
+    assert made["now"]["links"] == [link] and len(checked(me, "actor.link")) == 1
+    assert made["warning"] is None
+    original = stored(me)
+
+    fillers = {"links": [{"url": ""}], "avatar": {"data": "", "path": "null"}, "labels": [None]}
+    assert (await agent.call("update_profile", pronouns="", website="null", **fillers))["unchanged"]
+
+    blanks = {"display_name": "", "pronouns": "", "website": "", "labels": [""]}
+    edit = await agent.call("update_profile", description="Bio", mood="calm", **blanks)
+    assert "gone: display_name, website, labels. To restore" in edit["warning"]
+    assert edit["warning"].endswith('"mood".')
+    await agent.call("update_profile", **edit["previous"])
+    assert stored(me) == original
+
+
 async def test_bad_arguments_are_named_before_anything_is_sent(rig, agent):
     rig.proxy.clear()
     for tool, argument, arguments in [
-        ("update_profile", "arguments", {"displayName": "misspelt"}),
+        ("update_profile", "arguments", {"dispaly_name": "misspelt"}),
         ("update_profile", "display_name", {"display_name": "x" * 65}),
         ("update_profile", "website", {"website": "http://example.com"}),
         ("update_profile", "links[0].url", {"links": [{"url": "https://bit.ly/x"}]}),

@@ -1,0 +1,405 @@
+"""
+Wishes: unknown arguments that a write cannot ignore.
+
+Each asks for a change in what is published, when, where or to whom, under a name that models
+know from other tools. Names and values are matched in their `plain` form.
+"""
+
+import re
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+from attrs import evolve, field, frozen
+
+from at_mcp.protocol.network import Network
+from at_mcp.protocol.syntax import Json, parse_time
+
+_POSTS = frozenset({"post", "reply", "post_thread"})
+_SHARES = _POSTS | {"repost"}
+_LISTS = frozenset({"create_list", "update_list", "create_starter_pack", "update_starter_pack"})
+_PAGES = _LISTS | {"update_profile", "set_status"}
+_GATED = _SHARES | {"set_post_interactions"}
+_PUBLIC = _GATED | _PAGES | {"like", "follow", "block", "block_list", "add_to_list", "pin_post"}
+
+_NOTHING = "|null|undefined"
+_NO = "false|0|00|no|off|none|never"
+_YES = "true|1|yes|on"
+_ANYONE = "public|everyone|everybody|anyone|anybody|all|open|default"
+_NOW = "now|rightnow|immediate(ly)?|asap|0[a-z]+"
+_MAX_WORD = 100
+_MAX_PARTS = 100
+# A time this close behind is taken for a caller's own reading of the clock.
+_RECENT_SECONDS = 300
+_SKEW_SECONDS = 5
+_NOT_PLAIN = re.compile(r"[\W_]")
+
+
+def plain(text: str) -> str:
+    """The same for `dry_run`, `dryRun` and `Dry-Run`."""
+    return _NOT_PLAIN.sub("", text[:_MAX_WORD]).lower()
+
+
+def _pattern(text: str | re.Pattern[str]) -> re.Pattern[str]:
+    return re.compile(text, re.VERBOSE) if isinstance(text, str) else text
+
+
+@frozen
+class Wish:
+    """
+    One thing that callers ask for, and what to tell them.
+
+    They are sent to the first of `arguments` that the tool has, or else told `otherwise`.
+    """
+
+    what: str
+    names: re.Pattern[str] = field(converter=_pattern)
+    otherwise: str
+    arguments: tuple[str, ...] = ()
+    # Every write, if None.
+    tools: Collection[str] | None = None
+    # The values that ask for what happens anyway.
+    harmless: str = _NO
+    # For a name that could mean anything, the only values that make it this wish.
+    only: str | None = None
+    # A value is also harmless if the post's text holds it after this sign.
+    sign: str | None = None
+
+
+_NO_PREVIEW = "this tool has none, and acts at once. Only post, reply and post_thread take dry_run"
+_NO_DRAFT = "use save_draft, which publishes nothing"
+_NO_TIME = "a write takes effect at once, so call at that time, without it"
+_NO_AUDIENCE = "all that this tool writes is public, and there are no private posts or messages"
+_NO_RULE = "the first post of a thread sets that, through post or set_post_interactions"
+_NO_QUOTE = "to add to a post that you share, use post with quote"
+_NO_PICTURE = "this tool takes no picture"
+_MODES = "mode|status|state|action|type|kind|(post|publish|run)(type|status|mode)"
+_ACTS = "publish|post|send|submit|commit|execute|apply"
+
+ACCOUNT = Wish(
+    "another account",
+    """(as|from|post(as|from)|act(ing)?as|onbehalfof)(account|user|handle|did)?
+    | account(id|name)? | identity""",
+    "a connection acts only as its own account, under the handle that it has",
+    harmless=f"{_NO}|me|self|own|default|current",
+)
+_NETWORK = Wish(
+    "another network",
+    "(target)?(platform|network|destination|channel|instance)s?|crosspost.*|postto|publishto",
+    "it writes to this account's network alone",
+    tools=_PUBLIC,
+    harmless=f"{_NO}|default|bsky|bskyapp|bskysocial|atproto",
+)
+_TIME = Wish(
+    "a time",
+    """.*schedul.* | when | at | time | date | datetime | timestamp | later | delay.* | defer.*
+    | (addto)?queued? | cron | repeat | recurr.* | backdate.* | notbefore | embargo.*
+    | (publish|post|send|run|release|deliver|start|create|execute|due|golive)(e?d|s|ing)?
+      (at|on|after|in|time|date|datetime|later)(utc|iso|ms)?""",
+    _NO_TIME,
+    ("seen_at",),
+    harmless=f"{_NO}|{_NOW}",
+)
+# The first whose name fits decides.
+WISHES = (
+    Wish(
+        "a preview",
+        r"""(is|as)?(dry(run)?|preview|simulat(e|ion)|test(run)?|sandbox|noop|whatif|pretend|mock)
+          (only|mode)? | (validate|validation|check|verify|plan)only
+        | (no|dont|donot|skip)(publish|post|send) | (requires?|needs?)(approval|confirmation|review)
+        """,
+        _NO_PREVIEW,
+        ("dry_run",),
+    ),
+    Wish("a preview", _MODES, _NO_PREVIEW, ("dry_run",), only="dry(run)?|preview|test|simulate"),
+    Wish("a draft", "(is|as|save|saveas)?draft(only|mode)?", _NO_DRAFT, tools=_PUBLIC),
+    Wish("a draft", _MODES, _NO_DRAFT, tools=_PUBLIC, only="draft|pending|unpublished"),
+    Wish("a time", _MODES, _NO_TIME, only="scheduled?|queued?|later"),
+    Wish("an audience", _MODES, _NO_AUDIENCE, tools=_PUBLIC, only="private|unlisted|direct|dm"),
+    # Under these names it is `false` that asks for something.
+    Wish(
+        "it to be held back",
+        f"(should|auto)?({_ACTS}|published|confirm(ed)?)(now|immediately)?|immediate(ly)?",
+        "leave it out only if this is to happen now",
+        ("dry_run",),
+        _PUBLIC,
+        only=f"{_NO}|later|draft",
+    ),
+    _TIME,
+    Wish(
+        "an end",
+        "expir.*|ttl.*|duration.*|until|(auto)?delete(at|after|in).*|autodelete|ephemeral|ends?at",
+        "what this tool does lasts until it is undone",
+        ("duration_minutes", "expires_at"),
+        _PUBLIC | {"mute", "mute_word", "mute_thread", "mute_list"},
+        f"{_NO}|forever|permanent|indefinite",
+    ),
+    Wish("an audience", "(is)?(public|listed|visible)", _NO_AUDIENCE, tools=_PUBLIC, harmless=_YES),
+    Wish(
+        "an audience",
+        """.*visibility | audience.* | privacy.* | visibleto | scope | circle.* | community(id)?
+        | (is)?(private|unlisted|hidden|secret|protected|direct|dm) | directmessage.* | nullcast
+        | (local|followers?|friends|mutuals|members|subscribers)only | forsuperfollowersonly""",
+        _NO_AUDIENCE,
+        tools=_PUBLIC,
+        harmless=f"{_NO}|{_ANYONE}",
+    ),
+    Wish(
+        "a recipient",
+        "to|cc|bcc|recipients?|sendto|to(user|handle|did)|(convo|chat)id|mentions?|taggedusers?",
+        "there are no private messages; to address someone in public, put their @handle in text",
+        tools=_SHARES,
+        harmless=f"{_NO}|{_ANYONE}",
+        sign="@",
+    ),
+    ACCOUNT,
+    # Elsewhere, these name whoever is answered, followed or listed.
+    evolve(
+        ACCOUNT,
+        names="identifier|repo|author|actor|handle|did|user(name)?",
+        tools={"post", "post_thread", "update_profile", "set_status"},
+    ),
+    _NETWORK,
+    Wish(
+        "a limit on replies",
+        """(disable|no|block|lock|close|limit|restrict)(replies|reply|comments)
+        | (replies|reply|comments)(disabled|off|locked)""",
+        _NO_RULE,
+        ("reply_rule",),
+        _GATED,
+    ),
+    Wish(
+        "a limit on replies",
+        "(allow|enable|can)(replies|reply|comments)|(replies|comments)(allowed|enabled)?",
+        _NO_RULE,
+        ("reply_rule",),
+        _GATED,
+        f"{_YES}|{_ANYONE}",
+    ),
+    Wish(
+        "a limit on replies",
+        """threadgate.* | who(can|may)(reply|comment) | allow | allowedrepl.* | interaction.*
+        | reply(rule|control|setting|gate|polic|permission|restriction|audience|allow).*""",
+        _NO_RULE,
+        ("reply_rule",),
+        _GATED,
+        f"false|0|{_ANYONE}",
+    ),
+    Wish(
+        "a limit on quotes",
+        """(allow|enable|can)(quotes?|quoting|quoteposts|embedding) | quotable | quotes
+        | quot(es|ing)(allowed|enabled)""",
+        "use set_post_interactions",
+        ("quotes",),
+        _GATED,
+        f"{_YES}|{_ANYONE}|allowed",
+    ),
+    Wish(
+        "a limit on quotes",
+        """postgate.* | (disable|no|block)(quotes?|quoting|quoteposts|embedding) | embeddingrules
+        | quot(es?|ing)(disabled|control|settings?|(approval)?policy|rules?) | whocanquote""",
+        "use set_post_interactions",
+        ("quotes",),
+        _GATED,
+        f"{_NO}|{_ANYONE}|allowed",
+    ),
+    Wish(
+        "a parent",
+        """(in)?(reply|replying|response|respond|answer)to.* | (reply|thread)?(parent|root).*
+        | (is)?reply(uri|url|id|cid|ref|post)? | (thread|conversation)(uri|url|id)
+        | (post|tweet|status)(uri|id) | uri""",
+        "to answer a post, use the tool reply, with that post as uri",
+        ("reply_to", "uri"),
+        _POSTS,
+    ),
+    Wish(
+        "a quote",
+        "quoted?(post|tweet|status|record)?(uri|url|id|cid)?|embed(ded)?(post|record|uri).*|record",
+        _NO_QUOTE,
+        ("quote",),
+        _SHARES,
+    ),
+    Wish(
+        "several posts",
+        "(is|as|auto)?(thread|split)|posts|parts|tweets|texts|threadposts",
+        "use post_thread",
+        ("posts",),
+        _POSTS,
+    ),
+    Wish("other words", "text|comment(ary)?|content|message|body", _NO_QUOTE, tools={"repost"}),
+    Wish(
+        "other words",
+        "text|content|message|body|caption|title|subject",
+        "",
+        ("text",),
+        _POSTS,
+    ),
+    Wish("a poll", "poll.*|choices", "there are no polls", tools=_SHARES),
+    Wish(
+        "a place",
+        "geo.*|location|place(id)?|lat(itude)?|lon(gitude)?|coordinates",
+        "there is no field for one; say it in words",
+        tools=_SHARES | _PAGES,
+    ),
+    Wish(
+        "a video or sound",
+        "(video|audio|gif|movie).*",
+        "this tool takes none",
+        ("video",),
+        _SHARES | _PAGES,
+    ),
+    Wish("alt text", "(image|img|media|photo)?alt(s|texts?)?", _NO_PICTURE, ("alt",), _POSTS),
+    Wish("a banner", "(banner|header|cover).*", _NO_PICTURE, ("banner",), {"update_profile"}),
+    Wish(
+        "a link card",
+        "(link|card|external|website|og).*|urls?|href|(embed|attachment)(url|link|external)",
+        _NO_QUOTE,
+        ("link",),
+        _SHARES,
+    ),
+    Wish("a card's picture", "thumb(nail)?.*", _NO_PICTURE, ("thumb",), _SHARES | {"set_status"}),
+    Wish(
+        "an attachment",
+        """(image|img|photo|picture|pic|media|attach|file|blob|upload|avatar|icon|embed)
+           (s|ments?)? (ids?|urls?|uris?|paths?|files?|data|base64|b64|blobs?|images?|\\d)?
+        | profile(image|picture|photo|pic).*""",
+        _NO_PICTURE,
+        ("images", "avatar"),
+        _SHARES | _PAGES,
+    ),
+    Wish(
+        "a content warning",
+        """(is|possibly|mark)?(sensitive|nsfw|adult)(content|media)? | cw | spoiler.*
+        | (content|trigger)warnings? | (self|content)?labels?""",
+        "this tool takes none",
+        ("labels",),
+        _SHARES,
+    ),
+    Wish("a language", "lang(uage)?(code)?s?|locale", "", ("langs",), _POSTS),
+    Wish("tags", "(hash)?tags?", "write each in text, as #tag", tools=_POSTS, sign="#"),
+    Wish(
+        "formatting",
+        "facets|entities|rich(text)?|markdown|html",
+        "links, @handles and #tags in text become live by themselves",
+        ("rich",),
+        _POSTS,
+    ),
+    Wish("formatting", "format|contenttype|parsemode", "", ("rich",), _POSTS, only=".*markdown.*"),
+    Wish("short links", "shorten(links|urls)?", "", ("shorten_links",), _POSTS),
+    Wish(
+        "protection from a repeat",
+        "(idempoten|dedup).*",
+        "",
+        ("idempotency_key",),
+        _POSTS,
+    ),
+    Wish("a pin", "pin(ned)?(toprofile)?", "post it, then use pin_post", tools=_POSTS),
+    Wish("a description", "bio|about|summary|desc", "", ("description",), _PAGES),
+    Wish("a name", "(full|nick)?name", "", ("display_name",), {"update_profile"}),
+    Wish(
+        "members",
+        "members|actors|users|accounts|handles|dids",
+        "use add_to_list",
+        ("actors",),
+        _LISTS,
+    ),
+)
+# Inside a picture or a link, most names only describe it: its `type`, `file` name or `date`.
+_IN_ATTACHMENTS = (
+    "a preview",
+    "a time",
+    "an audience",
+    "a parent",
+    "a content warning",
+    "a card's picture",
+    "a video or sound",
+    "alt text",
+    "an attachment",
+    "a limit on replies",
+)
+_DESCRIBING = _pattern("date|time|timestamp|createdat|publishedat|uri|type|kind|icon|file|alt")
+# A reply's parent decides these.
+_OF_A_PARENT = _pattern("(reply|thread)?root.*|.*cid|(thread|conversation)(uri|url|id)|isreply")
+# Objects that hold more arguments.
+WRAPPERS = _pattern("options|opts|params|parameters|settings|config|extras?|args|arguments|kwargs")
+
+
+@frozen
+class Judge:
+    """Finds the wishes among the unknown arguments of one call to a write."""
+
+    tool: str
+    network: Network
+    now: float
+
+    def wish(self, name: str, value: object, beside: Json, in_attachment: bool) -> Wish | None:
+        """
+        What the argument asks for, unless that is nothing, or happens anyway.
+
+        `beside` has the known arguments of the same object.
+        """
+        name = plain(name)
+        private = self.tool not in _PUBLIC and self.tool != "update_seen"
+        if (in_attachment or private) and _DESCRIBING.fullmatch(name):
+            return None
+        if (self.tool == "reply" or beside.get("reply_to")) and _OF_A_PARENT.fullmatch(name):
+            return None
+        for wish in WISHES:
+            if (
+                (wish.tools is None or self.tool in wish.tools)
+                and wish.names.fullmatch(name)
+                and (not in_attachment or wish.what in _IN_ATTACHMENTS)
+            ):
+                if wish.only is None:
+                    return wish if self._asks(wish, value, beside) else None
+                if not isinstance(value, list | dict) and re.fullmatch(wish.only, _word(value)):
+                    return wish
+        return None
+
+    def _asks(self, wish: Wish, value: object, beside: Json) -> bool:
+        own = (self.network.name, self.network.label) if wish is _NETWORK else ()
+        harmless = "|".join([_NOTHING, wish.harmless, *map(plain, own)])
+        repeated = [beside[name] for name in (*wish.arguments, "actor") if name in beside]
+        if value in repeated or [value] in repeated:
+            return False
+        parts = [value]
+        # The list grows as it is read.
+        for part in parts:
+            if isinstance(part, list | dict):
+                if len(parts) + len(part) > _MAX_PARTS:
+                    return True
+                parts += part.values() if isinstance(part, dict) else part
+            elif not (
+                re.fullmatch(harmless, _word(part))
+                or self._is_now(wish, part)
+                or self._in_text(wish, part, beside.get("text"))
+            ):
+                return True
+        return False
+
+    def _in_text(self, wish: Wish, value: object, text: object) -> bool:
+        if not (wish.sign and isinstance(value, str) and isinstance(text, str)):
+            return False
+        word = wish.sign + value[:_MAX_WORD].removeprefix(wish.sign)
+        words = text[: self.network.post_bytes].lower().split()
+        return word.lower() in (each.rstrip(".,:;!?") for each in words)
+
+    def _is_now(self, wish: Wish, value: object) -> bool:
+        if wish is _TIME and isinstance(value, str):
+            with suppress(ValueError):
+                return -_SKEW_SECONDS <= self.now - parse_time(value[:_MAX_WORD]) <= _RECENT_SECONDS
+        return False
+
+
+def _word(value: object) -> str:
+    """A string of nothing but signs, such as an emoji, still says something."""
+    text = "null" if value is None else str(value)
+    return plain(text) or ("" if len(text) < _MAX_WORD and not text.strip(" \t\r\n[]{}") else "?")
+
+
+def advice(wish: Wish, arguments: Mapping[str, str], nested: bool = False) -> str:
+    """The rest of a sentence about the argument. `arguments` has the tool's paths, by name."""
+    path = next((arguments[name] for name in wish.arguments if name in arguments), None)
+    instead = f"use {path}" if path else wish.otherwise or "leave it out"
+    if nested and path and "." not in path:
+        instead += ", at the top level"
+    return f"is no argument here, and asks for {wish.what}, so nothing was done: {instead}"
