@@ -95,8 +95,7 @@ async def publish(
     `fingerprint` is a digest of all that the caller asked to publish. `acknowledges` is the id of
     an inbox's event.
     """
-    arrived_at = call.deadline.at - CALL_SECONDS
-    intent = Intent(call.did, call.caller.grant.id, key, fingerprint, arrived_at, acknowledges)
+    intent = intent_of(call, fingerprint, key, acknowledges)
     journal, locks = Journal(call.runtime.database), call.identity.publishing_locks
     async with (
         nullcontext() if key is None else locks.hold(call.deadline, key),
@@ -107,12 +106,7 @@ async def publish(
             intent = evolve(intent, arrived_at=call.now() - CALL_SECONDS)
         with needing_quota():
             earlier = await journal.earlier(intent, call.now())
-        if earlier is not None and earlier.fingerprint != fingerprint:
-            raise CallError(
-                Code.idempotency_key_reused,
-                "This idempotency_key was used in the last day with other arguments.",
-                argument="idempotency_key",
-            )
+        check_key(earlier, fingerprint)
         if earlier is None:
             attempt = _Attempt(call, journal, intent, await compose())
             published = await attempt.first()
@@ -121,6 +115,22 @@ async def publish(
             published = await attempt.repeat(earlier, upload_again)
     call.after_answer(attempt.answered)
     return published
+
+
+def intent_of(
+    call: WriteCall, fingerprint: str, key: str | None, acknowledges: str | None = None
+) -> Intent:
+    arrived_at = call.deadline.at - CALL_SECONDS
+    return Intent(call.did, call.caller.grant.id, key, fingerprint, arrived_at, acknowledges)
+
+
+def check_key(earlier: JournalEntry | None, fingerprint: str) -> None:
+    if earlier is not None and earlier.fingerprint != fingerprint:
+        raise CallError(
+            Code.idempotency_key_reused,
+            "This idempotency_key was used in the last day with other arguments.",
+            argument="idempotency_key",
+        )
 
 
 @define

@@ -19,6 +19,7 @@ from attrs import define, field, frozen
 from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code, Indeterminate, Unreadable
 from at_mcp.protocol.methods import Method
+from at_mcp.protocol.records import Write, record_cid
 from at_mcp.protocol.syntax import Json
 from at_mcp.social.preferences import PreferenceList
 from at_mcp.store.database import StateUnavailable, Work
@@ -32,6 +33,7 @@ T = TypeVar("T")
 # Each record that is written to one of these spends a slot of the quota.
 _PUBLISHED = ("feed.post", "feed.repost")
 _UPLOAD = Method.pds("com.atproto.repo.uploadBlob")
+_APPLY_WRITES = Method.pds("com.atproto.repo.applyWrites")
 _PUT_PREFERENCES = Method.preferences("actor.putPreferences")
 
 
@@ -76,6 +78,21 @@ class WriteCall(Call):
             raise Unreadable
         return reference
 
+    async def rehearse_upload(self, blob: Blob) -> Json:
+        """The checks of `upload`, and a reference as long as the one that it would give."""
+        self._check_rate_limit(_UPLOAD, blob, await self.ready())
+        link = {"$link": record_cid({})}
+        return {"$type": "blob", "ref": link, "mimeType": blob.mime_type, "size": len(blob.data)}
+
+    async def rehearse_commit(self, writes: list[Write]) -> int:
+        """The checks made before `writes` are sent, and the slots that they would take."""
+        body = {"writes": [write.operation() for write in writes]}
+        self._check_rate_limit(_APPLY_WRITES, body, await self.ready())
+        quotas, slots = Quotas(self.runtime.database), self._slots(body)
+        with needing_quota():
+            await quotas.check(self.did, self.identity.quota, slots, self.now())
+        return slots
+
     @asynccontextmanager
     async def turn(self, spare: float = 0) -> AsyncIterator[None]:
         """Be the account's only writer, after those who asked first."""
@@ -110,13 +127,15 @@ class WriteCall(Call):
         async with self.turn():
             return await self._authorized(method, attempt)
 
-    async def _reserve(self, body: Json, journalled: Journalled | None) -> None:
+    def _slots(self, body: Json) -> int:
         published = [self.network.nsid(collection) for collection in _PUBLISHED]
-        slots = sum(
+        return sum(
             write.get("collection") in published and ("record" in write or "value" in write)
             for write in body.get("writes", [body])
         )
-        if not slots:
+
+    async def _reserve(self, body: Json, journalled: Journalled | None) -> None:
+        if not (slots := self._slots(body)):
             return
         quotas, also = Quotas(self.runtime.database), journalled.to_save() if journalled else None
         with needing_quota():

@@ -19,6 +19,12 @@ _RULES = {
     "followers": "feed.threadgate#followerRule",
 }
 RULE_WORDS = {rule: word for word, rule in _RULES.items()}
+_WHO = {
+    "mentioned": "accounts that it mentions",
+    "following": "accounts that you follow",
+    "followers": "your followers",
+}
+EMPTY_REPLY_RULE = 'An empty reply_rule means that nobody may reply; ["everyone"] lets anyone.'
 _LIST_RULE = "feed.threadgate#listRule"
 _DISABLE_RULE = "feed.postgate#disableRule"
 REPLY_WORDS = (EVERYONE, NOBODY, *_RULES)
@@ -56,6 +62,15 @@ def reply_words(network: Network, allow: object) -> list[str]:
             case {"$type": str(kind)}:
                 words.append(RULE_WORDS.get(network.local(kind), kind))
     return words
+
+
+def who_may_reply(network: Network, threadgate: Json) -> str:
+    """In the words of a receipt."""
+    words = reply_words(network, threadgate.get(THREADGATE.rules))
+    described = (
+        f"members of {word}" if word.startswith("at://") else _WHO.get(word, word) for word in words
+    )
+    return ", ".join(described) or NOBODY
 
 
 def embedding_rules(network: Network, quotes: Quotes) -> list[Json]:

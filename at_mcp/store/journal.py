@@ -48,6 +48,26 @@ def _entry(sql: Connection, where: str, *values: object) -> JournalEntry | None:
     return JournalEntry(row[0], row[1], json.loads(row[2]), bool(row[3])) if row else None
 
 
+def _keyed(sql: Connection, intent: Intent, now: float) -> JournalEntry | None:
+    keyed = "did = ? AND idempotency_key = ? AND touched_at > ?"
+    return _entry(sql, keyed, intent.did, intent.key, now - KEY_LIFETIME)
+
+
+def _repeated(sql: Connection, intent: Intent, now: float) -> JournalEntry | None:
+    if entry := _keyed(sql, intent, now):
+        return entry
+    # A receipt that went out after this call arrived was not known to its caller.
+    identical = (
+        "did = ? AND fingerprint = ? AND caller = ?"
+        " AND (NOT answered AND touched_at > ? OR answered > ? AND answered <= ?)"
+    )
+    if intent.key is not None:
+        # A caller left in doubt may well add a key to its second try.
+        identical += " AND idempotency_key IS NULL"
+    call = (intent.did, intent.fingerprint, intent.grant_id)
+    return _entry(sql, identical, *call, now - DOUBT_LIFETIME, intent.arrived_at, now)
+
+
 def _forget_old(sql: Connection, now: float) -> None:
     sql.execute("DELETE FROM journal WHERE touched_at <= ?", (now - KEY_LIFETIME,))
 
@@ -107,25 +127,18 @@ class Journal(Table):
     @transaction
     def earlier(self, sql: Connection, intent: Intent, now: float) -> JournalEntry | None:
         """The commit that a call with this intent would repeat."""
-        keyed = "did = ? AND idempotency_key = ? AND touched_at > ?"
-        if entry := _entry(sql, keyed, intent.did, intent.key, now - KEY_LIFETIME):
-            return entry
-        # A receipt that went out after this call arrived was not known to its caller.
-        identical = (
-            "did = ? AND fingerprint = ? AND caller = ?"
-            " AND (NOT answered AND touched_at > ? OR answered > ? AND answered <= ?)"
-        )
-        call = (intent.did, intent.fingerprint, intent.grant_id)
-        values = (*call, now - DOUBT_LIFETIME, intent.arrived_at, now)
-        if intent.key is None:
-            return _entry(sql, identical, *values)
-        # A caller left in doubt may well add a key to its second try.
-        if entry := _entry(sql, f"{identical} AND idempotency_key IS NULL", *values):
+        entry = _repeated(sql, intent, now)
+        if entry and intent.key is not None and entry != _keyed(sql, intent, now):
             _forget_old(sql, now)
             sql.execute(
                 "UPDATE journal SET idempotency_key = ? WHERE id = ?", (intent.key, entry.id)
             )
         return entry
+
+    @transaction
+    def peek(self, sql: Connection, intent: Intent, now: float) -> JournalEntry | None:
+        """As `earlier`, but an entry with no key does not take this one."""
+        return _repeated(sql, intent, now)
 
     @transaction
     def get(self, sql: Connection, entry: int) -> JournalEntry | None:

@@ -39,7 +39,8 @@ def _window(sql: Connection, did: str, now: float) -> tuple[int, float | None]:
     return row or (0, None)
 
 
-def _reserve(sql: Connection, did: str, quota: Quota, slots: int, now: float) -> None:
+def _after(sql: Connection, did: str, quota: Quota, slots: int, now: float) -> tuple[int, float]:
+    """The window once `slots` are taken, if it has room for them."""
     used, ends_at = _window(sql, did, now)
     ends_at = ends_at or now + quota.window_seconds
     if used + slots > quota.limit:
@@ -50,7 +51,7 @@ def _reserve(sql: Connection, did: str, quota: Quota, slots: int, now: float) ->
             resets_at=format_time(ends_at),
             retry_after=ceil(ends_at - now),
         )
-    sql.execute("REPLACE INTO quota VALUES (?, ?, ?)", (did, used + slots, ends_at))
+    return used + slots, ends_at
 
 
 class Quotas(Table):
@@ -67,8 +68,14 @@ class Quotas(Table):
         also: Work[int] | None,
     ) -> int | None:
         """Take all of `slots` and do `also`, or neither. Returns what `also` does."""
-        _reserve(sql, did, quota, slots, now)
+        window = _after(sql, did, quota, slots, now)
+        sql.execute("REPLACE INTO quota VALUES (?, ?, ?)", (did, *window))
         return also(sql) if also else None
+
+    @transaction
+    def check(self, sql: Connection, did: str, quota: Quota, slots: int, now: float) -> None:
+        """Refuses as `reserve` would, and takes nothing."""
+        _after(sql, did, quota, slots, now)
 
     @transaction
     def usage(self, sql: Connection, did: str, quota: Quota, now: float) -> QuotaUsage:

@@ -16,14 +16,14 @@ _TEXT_KEPT = 500
 
 @frozen
 class Audit:
-    """An observer of outcomes. A read is noted only if it fails, and only in the log."""
+    """An observer of outcomes. A read or dry run is noted only if it fails, and only in the log."""
 
     _runtime: Runtime
     _log = Logger()
 
     def __call__(self, outcome: Outcome) -> None:
         identity, tool = outcome.identity, outcome.tool
-        if identity is None or (tool.read_only and outcome.error is None):
+        if identity is None or (outcome.changes_nothing and outcome.error is None):
             return
         fields = structured(outcome)
         rows = [self._row(outcome, each) for each in fields.get("posts") or [fields]]
@@ -31,12 +31,12 @@ class Audit:
             LogLevel.warn if outcome.error else LogLevel.info,
             "{name}: {tool} by {grant}: {outcome}{subject}",
             name=identity.name,
-            tool=tool.name,
+            tool=f"a dry run of {tool.name}" if outcome.dry_run else tool.name,
             grant=defuse(outcome.caller.grant.id),
             outcome=rows[0].outcome,
             subject=f" {rows[0].subject}" if rows[0].subject else "",
         )
-        if tool.read_only:
+        if outcome.changes_nothing:
             return
         activity = Activity(self._runtime.database)
         saving = [activity.record(identity.did, row) for row in rows]

@@ -1,5 +1,6 @@
 """From prepared posts to the one commit that holds them: what they answer, quote and carry."""
 
+from collections.abc import Awaitable, Callable
 from math import floor
 from typing import Any
 
@@ -37,7 +38,7 @@ from at_mcp.tools.shared.editing import is_own, record_uri
 from at_mcp.tools.shared.lookups import find_accounts
 from at_mcp.tools.shared.relations import viewer_state_if_known
 from at_mcp.util.deferreds import gather
-from at_mcp.xrpc.client import json_body
+from at_mcp.xrpc.client import Blob, json_body
 
 _SAVED_SETTINGS_MAX_AGE = 30
 _REFUSALS = (Code.upstream_rejected, Code.upstream_not_implemented)
@@ -67,6 +68,7 @@ class Composer:
     _posts: list[PreparedPost]
     _reply_to: str | None
     _reply_rule: list[str] | None
+    _upload: Callable[[Blob], Awaitable[Json]]
 
     _reply: Json | None = field(default=None, init=False)
     _saved: Json = field(factory=dict, init=False)
@@ -89,7 +91,7 @@ class Composer:
 
     async def upload(self) -> None:
         async def upload_for(post: PreparedPost) -> None:
-            uploads = (self._call.upload(picture.blob) for picture in post.pictures)
+            uploads = (self._upload(picture.blob) for picture in post.pictures)
             self._blobs[post.prefix] = await gather(uploads)
 
         await gather(map(upload_for, self._posts))

@@ -37,8 +37,8 @@ _MOST_SAVED_BY_SHORTENING = 100_000
 _Long = Annotated[str, arg(long=True)]
 _QUOTABLE = ("feed.post", "feed.generator", "graph.list", "graph.starterpack", "labeler.service")
 # Each counts below under a fixed name, except the key, which the journal keeps for itself.
-# Nor does `ack` count: a repeat that adds or drops it is still the same post.
-_OF_A_CALL = {"posts", "uri", "reply_to", "reply_rule", "idempotency_key", "ack"}
+# Nor do `ack` and `dry_run` count: with or without them, it is the same post.
+_OF_A_CALL = {"posts", "uri", "reply_to", "reply_rule", "idempotency_key", "ack", "dry_run"}
 _OF_A_POST = {"text", "shorten_links", "langs", "labels", "quote", "quotes", "link", "images"}
 _OF_A_LINK = {"url", "title", "description", "thumb"}
 _OF_A_PICTURE = {"data", "path", "mime_type", "mimeType", "alt"}
@@ -78,6 +78,7 @@ class PostInput:
     labels: list[Literal["sexual", "nudity", "porn", "graphic-media"]] | None = None
     quotes: Annotated[Quotes | None, arg("Whether others may quote it.")] = None
     shorten_links: bool | None = None
+    rich: Annotated[bool | None, arg("Link bare domains, $cashtags and [words](url).")] = None
 
     @property
     def languages(self) -> list[str]:
@@ -131,7 +132,7 @@ async def prepare_posts(call: Call, inputs: dict[str, PostInput]) -> list[Prepar
 def _fitting_text(network: Network, given: PostInput, prefix: str) -> RichText:
     limits = (network.post_graphemes, network.post_bytes)
     searchable = len(given.text) <= network.post_bytes + _MOST_SAVED_BY_SHORTENING
-    rich = RichText.of(given.text) if searchable else RichText(given.text, [])
+    rich = RichText.of(given.text, bool(given.rich)) if searchable else RichText(given.text, [])
     if given.shorten_links:
         rich = rich.with_short_links()
     if problem := excess(rich.text, *limits):
@@ -139,6 +140,8 @@ def _fitting_text(network: Network, given: PostInput, prefix: str) -> RichText:
             problem += ", with its links shortened"
         elif not excess(rich.with_short_links().text, *limits):
             problem += "; with shorten_links: true it would fit"
+        elif searchable and not excess(RichText.of(given.text, rich=True).text, *limits):
+            problem += "; with rich: true it would fit"
         raise invalid(f"{prefix}text", problem, Code.post_text_too_long)
     return rich
 

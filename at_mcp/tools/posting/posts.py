@@ -1,40 +1,43 @@
 """Writing posts, and deleting them."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-import msgspec
 from attrs import evolve, frozen
-from msgspec import UNSET, UnsetType
 
 from at_mcp.accounts.call import Call
 from at_mcp.accounts.publishing import Published, publish
+from at_mcp.accounts.rehearsal import rehearse
 from at_mcp.accounts.repository import Repository
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import Code, invalid
 from at_mcp.inbound.inbox import inbox_of
-from at_mcp.protocol.links import record_link
-from at_mcp.protocol.records import Record, check_length
-from at_mcp.social.content import reply_uri
-from at_mcp.social.gates import POSTGATE, THREADGATE, check_reply_rule
+from at_mcp.protocol.records import check_length
+from at_mcp.social.gates import EMPTY_REPLY_RULE, check_reply_rule
 from at_mcp.store.journal import Journal
 from at_mcp.store.outbox import event_id
 from at_mcp.toolkit.argument_types import PostUri, ReplyRule, arg
 from at_mcp.toolkit.declaration import Tool
-from at_mcp.toolkit.receipts import DeletionReceipt, Receipt
-from at_mcp.tools.posting.composing import Composer, PostNotes
+from at_mcp.toolkit.receipts import DeletionReceipt
+from at_mcp.tools.posting.composing import Composer
 from at_mcp.tools.posting.inputs import PostInput, fingerprint, prepare_posts
+from at_mcp.tools.posting.receipts import PostReceipt, ThreadReceipt, dry_run_receipts, dry_run_text, post_receipts
 from at_mcp.tools.shared.editing import require_own
 
 MAX_THREAD = 25
 _MAX_KEY_BYTES = 512
 
 IdempotencyKey = Annotated[str, arg("Calls with the same key, within a day, post once.")]
+DryRun = Annotated[bool | None, arg("Check and show it, but publish nothing.")]
+_publishing = Tool.write(
+    core=True, publishes=True, prepares=True, repeats=True, offline=True, preview=dry_run_text
+)
 
 
 @frozen(kw_only=True)
 class PostArguments(PostInput):
     reply_rule: ReplyRule | None = None
     idempotency_key: IdempotencyKey | None = None
+    dry_run: DryRun = None
 
     def __attrs_post_init__(self) -> None:
         self.check()
@@ -46,6 +49,7 @@ class ReplyArguments(PostInput):
     uri: PostUri
     ack: Annotated[bool, arg("Also take that post out of get_inbox, once this is posted.")] = False
     idempotency_key: IdempotencyKey | None = None
+    dry_run: DryRun = None
 
     def __attrs_post_init__(self) -> None:
         self.check()
@@ -55,12 +59,15 @@ class ReplyArguments(PostInput):
 class PostThreadArguments:
     posts: Annotated[list[PostInput], arg(minimum=1, maximum=MAX_THREAD)]
     reply_to: Annotated[PostUri | None, arg("A post for the first to answer.")] = None
+    rich: bool | None = None
     reply_rule: ReplyRule | None = None
     idempotency_key: IdempotencyKey | None = None
+    dry_run: DryRun = None
 
     @property
     def inputs(self) -> dict[str, PostInput]:
-        return {f"posts[{n}].": given for n, given in enumerate(self.posts)}
+        posts = [evolve(given, rich=True) for given in self.posts] if self.rich else self.posts
+        return {f"posts[{n}].": given for n, given in enumerate(posts)}
 
     def __attrs_post_init__(self) -> None:
         for prefix, given in self.inputs.items():
@@ -75,37 +82,7 @@ class DeletePostArguments:
     uri: Annotated[PostUri, arg(any_key=True, code=Code.wrong_record_kind)]
 
 
-@frozen(kw_only=True)
-class PostReceipt(Receipt):
-    """
-    The receipt for one post.
-
-    `unchanged`: an earlier call made it. `deleted`: it has gone since, and stays gone.
-
-    `acknowledged`, for a reply with `ack`: its parent's event, if it had one, has left the inbox.
-    """
-
-    uri: str
-    cid: str
-    web_url: str | None
-    text: str
-    deleted: bool
-    reply_to: str | None
-    unresolved_mentions: list[str]
-    warning: str | None
-    threadgate_uri: str | None
-    postgate_uri: str | None
-    from_saved_settings: list[str]
-    link_card: dict[str, Any] | None
-    acknowledged: bool | UnsetType = UNSET
-
-
-@frozen(kw_only=True)
-class ThreadReceipt(Receipt):
-    posts: list[PostReceipt]
-
-
-@Tool.write(core=True, publishes=True, prepares=True, repeats=True, offline=True)
+@_publishing
 async def post(call: WriteCall, arguments: PostArguments) -> PostReceipt:
     """Publish a post. @handles, https:// links and #tags in its text become live."""
     inputs: dict[str, PostInput] = {"": arguments}
@@ -113,7 +90,7 @@ async def post(call: WriteCall, arguments: PostArguments) -> PostReceipt:
     return receipt
 
 
-@Tool.write(core=True, publishes=True, prepares=True, repeats=True, offline=True)
+@_publishing
 async def reply(call: WriteCall, arguments: ReplyArguments) -> PostReceipt:
     """Answer a post, in its thread."""
     inputs: dict[str, PostInput] = {"": arguments}
@@ -121,7 +98,7 @@ async def reply(call: WriteCall, arguments: ReplyArguments) -> PostReceipt:
     return receipt
 
 
-@Tool.write(core=True, publishes=True, prepares=True, repeats=True, offline=True)
+@_publishing
 async def post_thread(call: WriteCall, arguments: PostThreadArguments) -> ThreadReceipt:
     """Publish several posts as one thread, all or none."""
     if (count := len(arguments.posts)) > (limit := call.identity.quota.limit):
@@ -129,7 +106,7 @@ async def post_thread(call: WriteCall, arguments: PostThreadArguments) -> Thread
     receipts = await _publish(
         call, "post_thread", arguments, arguments.inputs, arguments.reply_to, arguments.reply_rule
     )
-    return ThreadReceipt(action="post_thread", unchanged=receipts[0].unchanged, posts=receipts)
+    return ThreadReceipt.of(receipts)
 
 
 @Tool.manage(core=True)
@@ -163,16 +140,19 @@ async def _publish(
     check_length("idempotency_key", key, bytes=_MAX_KEY_BYTES)
     prepared = await prepare_posts(call, inputs)
     digest = fingerprint(arguments, prepared, reply_to, reply_rule)
-    composer = Composer(call, prepared, reply_to, reply_rule)
-    ack = isinstance(arguments, ReplyArguments) and arguments.ack
-    event = event_id(call.did, reply_to) if ack and reply_to and inbox_of(call) else None
-    published = await publish(call, digest, key, composer.compose, composer.upload, event)
-    posts = [record for record in published.records if record.uri in published.notes]
-    receipts = [
-        _receipt(call, action, each.given, record, published)
-        for each, record in zip(prepared, posts, strict=True)
-    ]
-    return [_acknowledging(call, each, published) for each in receipts] if ack else receipts
+    upload = call.rehearse_upload if arguments.dry_run else call.upload
+    composer = Composer(call, prepared, reply_to, reply_rule, upload)
+    if arguments.dry_run:
+        rehearsal = await rehearse(call, digest, key, composer.compose, composer.upload)
+        first, *rest = dry_run_receipts(call, action, prepared, rehearsal)
+    else:
+        ack = isinstance(arguments, ReplyArguments) and arguments.ack
+        event = event_id(call.did, reply_to) if ack and reply_to and inbox_of(call) else None
+        published = await publish(call, digest, key, composer.compose, composer.upload, event)
+        first, *rest = post_receipts(call, action, prepared, published)
+        if ack:
+            first = _acknowledging(call, first, published)
+    return [first.warned(EMPTY_REPLY_RULE) if reply_rule == [] else first, *rest]
 
 
 def _acknowledging(call: Call, receipt: PostReceipt, published: Published) -> PostReceipt:
@@ -182,36 +162,4 @@ def _acknowledging(call: Call, receipt: PostReceipt, published: Published) -> Po
         why = "The acknowledgement could not be saved; get_inbox will make it when it can."
     else:
         why = "Nothing was acknowledged: this account's events go to a webhook."
-    return evolve(receipt, acknowledged=False, warning=f"{receipt.warning or ''} {why}".strip())
-
-
-def _receipt(
-    call: Call, action: str, given: PostInput, post: Record, published: Published
-) -> PostReceipt:
-    network, notes = call.network, msgspec.convert(published.notes[post.uri], PostNotes)
-    there = {record.uri for record in published.records} - published.gone
-    threadgate, postgate = (gate.uri(network, post.uri) for gate in (THREADGATE, POSTGATE))
-    warning = card = None
-    if post.uri not in there:
-        warning = "An earlier call published this, and it has been deleted. It was not sent again."
-    elif notes.unresolved_mentions:
-        warning = "No account has the handles in unresolved_mentions, so they are plain text."
-    if link := given.link:
-        note = None if link.title else "The card has no title, since the page is not fetched."
-        card = {"url": link.address, "from": "link", "note": note}
-    return PostReceipt(
-        action=action,
-        unchanged=published.unchanged,
-        uri=post.uri,
-        cid=post.cid,
-        web_url=record_link(network, post.uri),
-        text=str(post.value.get("text")),
-        deleted=post.uri not in there,
-        reply_to=reply_uri(post.value, "parent"),
-        warning=warning,
-        threadgate_uri=threadgate if threadgate in there else None,
-        postgate_uri=postgate if postgate in there else None,
-        link_card=card,
-        unresolved_mentions=notes.unresolved_mentions,
-        from_saved_settings=notes.from_saved_settings,
-    )
+    return evolve(receipt, acknowledged=False).warned(why)

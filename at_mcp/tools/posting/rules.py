@@ -133,6 +133,8 @@ async def set_post_interactions(
     writes = await repository.transact(plan)
     after = before | {write.uri: write.value or {} for write in writes}
     now = rules_in(after)
+    notes = [gates.EMPTY_REPLY_RULE] if arguments.reply_rule == [] else []
+    notes += ["To undo, call again with the rules in previous."] if writes else []
     return InteractionReceipt(
         action="set_post_interactions",
         unchanged=not writes,
@@ -142,7 +144,7 @@ async def set_post_interactions(
         previous=rules_in(before),
         threadgate_uri=threadgate if after.get(threadgate) else None,
         postgate_uri=postgate if after.get(postgate) else None,
-        note="To undo, call again with the rules in previous." if writes else None,
+        note=" ".join(notes) or None,
     )
 
 
