@@ -52,7 +52,8 @@ LikeableUri = Annotated[str, arg("AT URI or link.", refers=LIKEABLE)]
 ReplyRule = Annotated[
     list[Annotated[str, arg(refers=("graph.list",), words=REPLY_WORDS)]],
     arg(
-        "Who may reply: everyone, nobody, or any of mentioned, following, followers, list URIs.",
+        "Who may reply: everyone, nobody, or any of mentioned, following, followers, list URIs. "
+        "An empty list means nobody.",
         maximum=MAX_REPLY_RULES,
     ),
 ]

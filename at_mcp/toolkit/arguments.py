@@ -101,13 +101,14 @@ class Arguments:
         names = ", ".join(map(excerpt, self.ignored))
         return f"Ignored, since this tool has no such argument: {names}."
 
-    def read(self, declared: type, given: object) -> None:
+    def read(self, declared: type, given: object) -> Any:
+        """Returns them with their references still as given."""
         self._paths = _paths_in(declared)
         self._top = self._value(shape_of_annotation(declared), given or {}, "")
         if self._problems:
             raise self._refusal()
         # Rules that span arguments live in their class, and need no request either.
-        _built(self._top, {each: str(each.target) for each in self._references.values()})
+        return _built(self._top, {each: str(each.target) for each in self._references.values()})
 
     def check_account(self, names: Iterable[str | None]) -> None:
         """Refuse a write that asks to be made as an account which has none of these names."""

@@ -43,6 +43,8 @@ class ToolOptions(TypedDict, total=False):
     text: Callable[[Any, Any], Text]
     # Takes the place of `text` in the compact format. A `Listing` needs none.
     compact: Callable[[Any, Any], Text]
+    # Renders the result of a call with `dry_run`, in every format.
+    preview: Callable[[Any, Any], Text]
     # Part of an agent's ordinary day.
     core: bool
     # Spends the write quota.

@@ -41,6 +41,11 @@ class Outcome:
     seconds: float = 0
     style: Style = PLAIN
     quota: QuotaUsage | None = None
+    dry_run: bool = False
+
+    @property
+    def changes_nothing(self) -> bool:
+        return self.tool.read_only or self.dry_run
 
 
 @frozen
@@ -73,7 +78,7 @@ class Toolbox:
 
         def give_up() -> None:
             caller.settle(False)
-            answer.callback(evolve(outcome, error=_overdue(tool)))
+            answer.callback(evolve(outcome, error=_overdue(outcome)))
 
         def begin_grace() -> None:
             # Counted apart, so that a machine that slept through the deadline has it too.
@@ -97,7 +102,8 @@ class Toolbox:
                 refusal = not_served(network, needs)
                 code = tool.options.get("unserved", refusal.code)
                 raise CallError(code, refusal.reason, **refusal.details)
-            outcome.given.read(tool.arguments, given)
+            unresolved = outcome.given.read(tool.arguments, given)
+            outcome.dry_run = bool(getattr(unresolved, "dry_run", False))
             deadline = Deadline(clock, started + CALL_SECONDS)
             outcome.identity = identity = await find_identity()
             outcome.given.check_account((identity.name, identity.did, identity.handle))
@@ -126,13 +132,13 @@ async def _handle(call: Call, outcome: Outcome) -> Any:
         result = await tool.handler(call, outcome.arguments)
     if tool.read_only:
         remember_shown(call, result)
-    elif outcome.style.compact:
+    elif outcome.style.compact and not outcome.dry_run:
         outcome.quota = await quota_if_known(call)
     return result
 
 
-def _overdue(tool: Tool) -> CallError:
+def _overdue(outcome: Outcome) -> CallError:
     reason = "The call ran out of time, perhaps because the server's disk is not answering."
-    if tool.read_only:
+    if outcome.changes_nothing:
         return CallError(Code.call_deadline_exceeded, reason)
     return CallError(Code.write_outcome_unknown, reason, outcome="unknown")

@@ -44,7 +44,8 @@ def mcp_result(outcome: Outcome) -> Json:
         reason = f"The result would take {size} bytes, and results are bounded to {bound}."
         outcome.error = CallError(Code.result_too_large, reason, bytes=size, result_bytes=bound)
         return mcp_result(outcome)
-    lead = f"{outcome.error.code.name}:" if outcome.error else "Done."
+    verdict = "Dry run: this call published nothing." if outcome.dry_run else "Done."
+    lead = f"{outcome.error.code.name}:" if outcome.error else verdict
     for fields in abridgements(structured(outcome)):
         text = f"{lead} Lists and long texts are cut to fit the bound.\n{json_line(fields)}"
         result["content"] = [{"type": "text", "text": text}]
@@ -82,6 +83,8 @@ def _whole(outcome: Outcome) -> Json:
             {"type": "image", "data": b64encode(image.data).decode(), "mimeType": image.mime_type}
             for image in outcome.result.images
         ]
+    elif outcome.dry_run:
+        text = lines(tool.options["preview"](outcome.result, outcome.arguments), _asides(outcome))
     elif style.compact and not tool.read_only and "compact" not in tool.options:
         text = _receipt(outcome)
     elif render:

@@ -20,7 +20,13 @@ from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.receipts import DeletionReceipt
 from at_mcp.tools.posting.composing import Composer
 from at_mcp.tools.posting.inputs import PostInput, fingerprint, prepare_posts
-from at_mcp.tools.posting.receipts import PostReceipt, ThreadReceipt, dry_run_receipts, dry_run_text, post_receipts
+from at_mcp.tools.posting.receipts import (
+    PostReceipt,
+    ThreadReceipt,
+    dry_run_receipts,
+    dry_run_text,
+    post_receipts,
+)
 from at_mcp.tools.shared.editing import require_own
 
 MAX_THREAD = 25

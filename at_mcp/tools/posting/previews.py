@@ -56,6 +56,9 @@ class QuotaCost:
 def preview_of(call: Call, post: PreparedPost, record: Json, postgate: Json) -> Preview:
     given, link, text = post.given, post.given.link, record["text"]
     _, facets, _ = rich_text(call.network, text, children(record, "facets"))
+    card = None
+    if link:
+        card = CardPreview(link.address, link.title, link.description, bool(link.thumb))
     return Preview(
         graphemes=count_graphemes(text),
         facets=facets,
@@ -63,7 +66,7 @@ def preview_of(call: Call, post: PreparedPost, record: Json, postgate: Json) -> 
             PicturePreview(image.alt, picture.width, picture.height, len(picture.blob.data))
             for image, picture in zip(given.images or (), post.pictures, strict=False)
         ],
-        card=link and CardPreview(link.address, link.title, link.description, bool(link.thumb)),
+        card=card,
         quote=given.quote,
         langs=given.languages,
         labels=list(given.labels or ()),
@@ -76,7 +79,7 @@ def preview_text(text: str, preview: Preview) -> Text:
         fenced(text) if text else say("(no text)"),
         *map(_facet_text, preview.facets),
         *(say("picture, {}x{}, alt: {}", it.width, it.height, it.alt) for it in preview.images),
-        preview.card and _card_text(preview.card),
+        _card_text(preview.card) if preview.card else None,
         say("quoting: {}", identifier(preview.quote)) if preview.quote else None,
         _listed(say("languages"), preview.langs),
         _listed(say("labels"), preview.labels),

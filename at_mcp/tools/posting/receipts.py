@@ -178,7 +178,7 @@ def dry_run_text(receipt: PostReceipt | ThreadReceipt, arguments: object) -> Tex
 def _post_text(post: PostReceipt) -> Text:
     assert post.preview is not UNSET
     unresolved, saved = post.unresolved_mentions, post.from_saved_settings
-    warning = " ".join(filter(None, [post.warning, post.link_card and post.link_card["note"]]))
+    warning = " ".join(filter(None, [post.warning, (post.link_card or {}).get("note")]))
     return lines(
         say("earlier post: {}", identifier(post.uri)) if post.uri else None,
         say("in reply to {}", identifier(post.reply_to)) if post.reply_to else None,

@@ -20,7 +20,11 @@ def stored(rig):
 
 
 def writes(rig):
-    return [each for name in ("uploadBlob", "createRecord", "applyWrites") for each in rig.proxy.seen(name)]
+    return [
+        each
+        for name in ("uploadBlob", "createRecord", "applyWrites")
+        for each in rig.proxy.seen(name)
+    ]
 
 
 async def test_a_dry_run_shows_what_the_call_then_publishes(rig, agent, bob, logged):
@@ -65,8 +69,8 @@ async def test_a_dry_run_of_a_thread_or_reply_in_every_format(rig, agent, bob):
         assert agent.person.did not in str(shown.data)
         reply = await client.call("reply", uri=parent, text="hi", dryRun="true")
         assert reply.text.startswith(f"{NOTHING}\nin reply to {parent}\n> hi\n")
-    bounded = await rig.client(result_bytes=4096)
-    shown = await bounded.call("post_thread", posts=thread * 3, dry_run=True)
+    bounded = await rig.client(result_bytes=8192)
+    shown = await bounded.call("post_thread", posts=thread * 6, dry_run=True)
     assert shown.text.startswith("Dry run") and "cut to fit" in shown.text
     assert not writes(rig)
 
@@ -78,7 +82,9 @@ async def test_a_dry_run_is_refused_as_the_call_would_be(rig, bob):
     await agent.refused("referenced_record_unreadable", "reply", uri=gone, **dry)
     await agent.refused("handle_not_resolved", "reply", uri="no.example.com/3lbqmkbbcd222", **dry)
     await agent.refused("invalid_image", "post", images=[as_data(b"x") | {"alt": ""}], **dry)
-    await agent.refused("invalid_arguments", "post", images=[swatch() | {"alt": "a" * 10**6}], **dry)
+    await agent.refused(
+        "invalid_arguments", "post", images=[swatch() | {"alt": "a" * 10**6}], **dry
+    )
     await agent.refused("invalid_arguments", "post_thread", posts=[dry])
     assert not writes(rig) and not any(stored(rig).values())
 
