@@ -1,22 +1,24 @@
 """What is kept beside an inbox's pending events. Each row goes with its event."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from sqlite3 import Connection
 
 from at_mcp.store.database import Table, transaction
-from at_mcp.store.outbox import note_indexed
+from at_mcp.store.outbox import event_id, note_indexed
 
 
 class InboxNotes(Table):
     """Which reactions share an id, and which posts the AppView is known to have had."""
 
     @transaction
-    def fold(self, sql: Connection, did: str, folds: Mapping[str, Collection[str]]) -> None:
-        """Let each id stand for these events, and never for any other."""
+    def fold(self, sql: Connection, did: str, groups: Collection[Collection[str]]) -> list[str]:
+        """An id for each group of events. It is made from theirs, so it never names another."""
+        folds = {event_id(did, " ".join(sorted(ids))): ids for ids in groups}
         sql.executemany(
             "INSERT OR IGNORE INTO folds SELECT ?, place FROM events WHERE did = ? AND id = ?",
             [(fold, did, id) for fold, ids in folds.items() for id in ids],
         )
+        return [*folds]
 
     @transaction
     def unfolded(self, sql: Connection, ids: Collection[str]) -> list[str]:

@@ -78,7 +78,7 @@ async def test_a_streamed_post_is_deleted_only_if_the_appview_had_it_or_our_pds_
     facet = {"index": {"byteStart": 0, "byteEnd": 2}, "features": [to_us]}
     # The last is real but notifies nobody, so the AppView shows it and no sweep lists it.
     seen = far.post("hi")["uri"]
-    uris = [f"at://{far.did}/{POST}/3kabcdefghijk", f"at://{bob.did}/{POST}/3kabcdefghijk", seen]
+    uris = [f"at://{far.did}/{POST}/unindexed", f"at://{bob.did}/{POST}/unindexed", seen]
     for uri in uris:
         did, _, key = uri.split("/")[2:]
         bridge.emit(did, POST, {"text": "hi", "facets": [facet]}, rkey=key)
@@ -86,7 +86,7 @@ async def test_a_streamed_post_is_deleted_only_if_the_appview_had_it_or_our_pds_
 
     _, items = await inbox(rig, agent)
     assert [items[uri]["deleted"] for uri in uris] == [None, True, False]
-    assert (items[uris[0]]["text"], items[uris[0]]["unchecked"]) == ("hi", ["deleted"])
+    assert (items[uris[0]]["raw_text"], items[uris[0]]["unchecked"]) == ("hi", ["deleted"])
 
     far.delete(seen)
     await rig.restart()

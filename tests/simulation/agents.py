@@ -106,6 +106,7 @@ class Agent:
         random = self._random
         kinds = random.sample(KINDS, random.choice([0, 0, 1, 3])) if self._world.stormy else []
         limit, wait = random.choice([3, 20]), random.choice([0, 0, 5])
+        answered = {*self._world.rules.answered}
         told = await self.call("get_inbox", limit=limit, kinds=kinds, wait_seconds=wait)
         if not (told and told["items"]):
             return False
@@ -115,9 +116,25 @@ class Agent:
         fresh = self._acknowledged.isdisjoint(ids)
         self._world.rules.require(fresh, "an acknowledged event came again", *ids)
         self._world.remote.received[self._did] += [item["uri"] for item in told["items"]]
-        if await self.call("ack_inbox", ids=ids):
+        for item in told["items"]:
+            warned = "reply_in_doubt" in item or "answered" in item["unchecked"]
+            unanswered = item["uri"] not in answered
+            self._world.rules.require(unanswered or warned, "an answered event came", item["id"])
+        first = told["items"][0]
+        if POST in first["uri"] and self._world.stormy and random.random() < 0.3:
+            ids.remove(first["id"])
+            await self._answer(first)
+        if ids and await self.call("ack_inbox", ids=ids):
             self._acknowledged.update(ids)
         return True
+
+    async def _answer(self, event):
+        """Once, and never again: if its receipt is lost, only the inbox can tell."""
+        text = f"{self._name} {next(self._numbers)}"
+        told = await self.call("reply", uri=event["uri"], text=text, ack=True)
+        if told and told["acknowledged"]:
+            self._world.note("acknowledged", event["id"])
+            self._acknowledged.add(event["id"])
 
     async def settle(self):
         """Once the faults have ended, each key yields its receipt."""

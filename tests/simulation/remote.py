@@ -2,10 +2,12 @@
 
 import re
 from collections import defaultdict
+from random import Random
 
 from attrs import evolve
 
 from at_mcp.protocol.records import record_cid
+from at_mcp.protocol.syntax import KeyMaker
 from support.hosting import FIRST_PDS
 from support.pds import STRANGER, FakePds, did_of
 
@@ -19,6 +21,7 @@ class Remote(FakePds):
         self.backdated = set()
         # The URIs that each account's consumer has taken, repeats included.
         self.received = defaultdict(list)
+        self._keys = KeyMaker(Random(0))
 
     def read(self, request, call=None):
         """The rules need to know whose a request is, even by a handle that has lapsed."""
@@ -28,6 +31,8 @@ class Remote(FakePds):
 
     def notify(self, did, reason, ago=0):
         row = self.notifications[did].add(reason, self.seconds() - ago, STRANGER)
+        # With a key that `reply` takes.
+        row["uri"] = f"{row['uri'].rpartition('/')[0]}/{self._keys.next(self.seconds())}"
         if ago:
             self.backdated.add(row["uri"])
 

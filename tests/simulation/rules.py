@@ -19,6 +19,8 @@ class Rules:
         # Every URI under which each text has been published.
         self.uris = defaultdict(set)
         self.deleted = set()
+        # The posts to which a reply has landed.
+        self.answered = set()
         self._world = world
         self._windows = defaultdict(Counter)
         self._wrote = []
@@ -45,6 +47,7 @@ class Rules:
         for uri, record in asked.creates.items():
             if record["$type"] == POST:
                 self.uris[record["text"]].add(uri)
+                self.answered.add(record.get("reply", {}).get("parent", {}).get("uri"))
 
     def judge(self):
         for text, uris in self.uris.items():

@@ -9,18 +9,22 @@ from at_mcp.accounts.call import Call
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import invalid
 from at_mcp.inbound.inbox import Inbox, inbox_of
+from at_mcp.protocol.links import record_link
 from at_mcp.social.pages import Room
 from at_mcp.social.style import Style
 from at_mcp.social.text import Text, join, say
+from at_mcp.store.inbox import InboxNotes
 from at_mcp.store.outbox import POSTS, REACTIONS, Queue, StoredEvent
 from at_mcp.toolkit.argument_types import DEFAULT_PAGE, MAX_PAGE, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.tools.inbox.checks import Checks
 from at_mcp.tools.inbox.events import InboxEvent, inbox_event_of
-from at_mcp.tools.inbox.text import inbox_event_text
+from at_mcp.tools.inbox.text import Layout, events_texts, inbox_event_text
 from at_mcp.util.escaping import excerpt
 
 _CHECK_SECONDS = 3
+# The most events that a note names.
+_NAMED = 5
 _ELSEWHERE = "This account's events go to a webhook, so it has no inbox."
 _KINDS = ", ".join(Queue.all.value)
 _SPELLINGS = {
@@ -56,6 +60,14 @@ class AckInboxArguments:
     ids: Annotated[list[str], arg(maximum=1000)]
 
 
+class _Shown(list[InboxEvent]):
+    """Events, with their texts in the call's style."""
+
+    def __init__(self, events: list[InboxEvent], style: Style) -> None:
+        super().__init__(events)
+        self.texts = events_texts(events, style)
+
+
 @frozen
 class Events:
     """
@@ -80,6 +92,7 @@ class Remaining:
 
 
 def _events_text(events: Events, arguments: object) -> Text:
+    assert isinstance(events.items, _Shown)
     if events.items:
         shown = len(events.items)
         summary = say("{} of {} pending. Give their ids to ack_inbox.", shown, events.matching)
@@ -91,7 +104,7 @@ def _events_text(events: Events, arguments: object) -> Text:
         say("More wait upstream, and come as you make room.") if events.more_upstream else None,
     ]
     note = events.note and say("note: {}", events.note)
-    return join("\n\n", [*map(inbox_event_text, events.items), join(" ", [summary, *rest]), note])
+    return join("\n\n", [*events.items.texts, join(" ", [summary, *rest]), note])
 
 
 @Tool.read(core=True, offline=True, text=_events_text)
@@ -102,31 +115,28 @@ async def get_inbox(call: Call, arguments: GetInboxArguments) -> Events:
     or reply with ack. A post says if you have answered it, or it was deleted.
     """
     if (inbox := inbox_of(call)) is None:
-        return Events([], 0, _ELSEWHERE)
+        return Events(_Shown([], call.style), 0, _ELSEWHERE)
+    style, limit, kinds = call.style, arguments.limit, arguments.kinds
     while True:
-        found, note = await inbox.read(
-            call, arguments.limit, arguments.kinds, arguments.wait_seconds
-        )
-        read = [(stored, _event_of(inbox, stored)) for stored in found.events]
-        # One that cannot be shown is named, so that it can be looked up and acknowledged.
-        events = [
-            event or InboxEvent(id=stored.id, reason=stored.kind, uri=stored.uri)
-            for stored, event in read
-        ]
-        events = events[: len(_fitting(call.style, events))]
+        found, note = await inbox.read(call, limit, kinds, arguments.wait_seconds)
+        read = [(stored, _event_of(inbox, stored, style)) for stored in found.events]
+        events = [event or _bare(call, stored) for stored, event in read]
+        events = events[: len(_fitting(style, events))]
         landed = await _check(call, inbox, events)
         events = [event for event in events if event.id not in landed]
         if events or not landed:
             break
-    if unshown := [f"{stored.id} ({stored.uri})" for stored, event in read if event is None]:
-        note = (
-            f"{note or ''} The server failed to show the content of {', '.join(unshown)}.".strip()
-        )
+    if unshown := [stored.id for stored, event in read if event is None]:
+        which = ", ".join(unshown[:_NAMED]) + (" and others" if unshown[_NAMED:] else "")
+        note = f"{note or ''} The server failed to show the content of {which}.".strip()
     # Posts came first until here, so that it is reactions that are left out for want of room.
     places = {stored.id: stored.place for stored in found.events}
-    events = sorted(_fitting(call.style, events), key=lambda event: places[event.id])
-    gone = len(landed)
-    return Events(events, found.pending - gone, note, found.matching - gone, found.behind)
+    events = sorted(_fitting(style, events), key=lambda event: places[event.id])
+    if style.compact:
+        with inbox.surviving():
+            await _fold(call, events)
+    pending, matching = found.pending - len(landed), found.matching - len(landed)
+    return Events(_Shown(events, style), pending, note, matching, found.behind)
 
 
 @Tool.write(core=True, offline=True, prepares=True)
@@ -137,12 +147,18 @@ async def ack_inbox(call: WriteCall, arguments: AckInboxArguments) -> Remaining:
     return Remaining(await inbox.acknowledge(call, [id.strip() for id in arguments.ids]))
 
 
-def _event_of(inbox: Inbox, stored: StoredEvent) -> InboxEvent | None:
+def _event_of(inbox: Inbox, stored: StoredEvent, style: Style) -> InboxEvent | None:
     with inbox.surviving():
         event = inbox_event_of(stored.id, stored.body)
-        inbox_event_text(event)
+        inbox_event_text(event, style)
         return event
     return None
+
+
+def _bare(call: Call, stored: StoredEvent) -> InboxEvent:
+    """One that cannot be shown is named, so that it can be looked up and acknowledged."""
+    link = record_link(call.network, stored.uri)
+    return InboxEvent(id=stored.id, reason=stored.kind, uri=stored.uri, web_url=link, abridged=True)
 
 
 async def _check(call: Call, inbox: Inbox, events: list[InboxEvent]) -> set[str]:
@@ -153,5 +169,23 @@ async def _check(call: Call, inbox: Inbox, events: list[InboxEvent]) -> set[str]
     return checks.landed
 
 
+async def _fold(call: Call, events: list[InboxEvent]) -> None:
+    """Give the reactions to each post one id, once what it stands for is saved."""
+    by_post: dict[str, list[InboxEvent]] = {}
+    for event in events:
+        if event.is_reaction and event.subject:
+            by_post.setdefault(event.subject, []).append(event)
+    members = {post: [each.id for each in fold] for post, fold in by_post.items() if fold[1:]}
+    if members:
+        ids = await InboxNotes(call.runtime.database).fold(call.did, members.values())
+        for post, id in zip(members, ids, strict=True):
+            for event in by_post[post]:
+                event.id = id
+
+
 def _fitting(style: Style, events: list[InboxEvent]) -> list[InboxEvent]:
-    return [event for event, _ in Room(style).fill(events, inbox_event_text)]
+    if events:
+        # If the first must be abridged, the context that it loses is not above the others.
+        first = Room(style).first(events[0], lambda event: inbox_event_text(event, style))
+        events = [first, *events[1:]]
+    return [event for event, _ in Room(style).fill(events, Layout.of(events, style).text)]
