@@ -15,8 +15,8 @@ _WORDS = frozenset(
     ("text", "raw_text", "alt", "title", "description", "name", "display_name", "pronouns")
 ) | {"message", "upstream_message", "warning", "note"}
 _ADDRESS_KEPT = 300
-# Or making a post outsized would be a way to shed its labels.
-_MARKS = frozenset(("labels", "author_labels", "causes"))
+# Or making a post outsized would be a way to shed its labels, or to seem checked.
+_MARKS = frozenset(("labels", "author_labels", "causes", "unchecked"))
 _MARKS_KEPT = 5
 
 
