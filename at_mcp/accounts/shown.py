@@ -4,7 +4,7 @@ from collections import OrderedDict
 
 from attrs import define, field
 
-MAX_SHOWN = 500
+MAX_SHOWN = 1000
 SHOWN_SECONDS = 3600
 # Two are enough to know that a reference is ambiguous.
 _MAX_AUTHORS = 2

@@ -14,7 +14,7 @@ from at_mcp.store.quota import QuotaUsage
 _REMARKS = ("warning", "warnings", "note")
 # The heading or another field says these, or no tool needs them.
 _IMPLIED = {"ok", "action", "web_url", "cid", "subject_cid", "resolved", "changed", "from"}
-# What a write is about, most telling first.
+# What a write is about, most telling first; one that the caller named comes before all.
 _SUBJECTS = ("subject_uri", "uri", "list", "subject", "actor")
 # These are values for a later call, so a blank in them means something.
 _SETTINGS = ("previous", "now")
@@ -37,19 +37,22 @@ def receipt_text(
     else:
         verdict, link = say("unchanged") if unchanged else say("done"), teller.link(fields)
     heading = join(" ", [say("{}:", identifier(tool)), verdict, link and address(link)])
-    left = quota and say("quota left: {} of {}", max(quota.limit - quota.used, 0), quota.limit)
-    if quota and quota.resets_at and quota.used >= quota.limit:
-        left = join(" ", [left, say("until {}", identifier(quota.resets_at))])
     remarks = (
         say("{}: {}", identifier(name), _whole(words))
         for name, words in _named_values(receipt, skipping=_SETTINGS)
         if name in _REMARKS and words
     )
     return lines(
-        join("; ", [heading, *teller.facts(fields), left]),
+        join("; ", [heading, *teller.facts(fields), _quota_text(quota) if quota else None]),
         preview,
         join(" ", dict.fromkeys(remarks)),
     )
+
+
+def _quota_text(quota: QuotaUsage) -> Text:
+    if quota.used < quota.limit or not quota.resets_at:
+        return say("quota left: {} of {}", quota.limit - quota.used, quota.limit)
+    return say("quota left: 0 of {} until {}", quota.limit, identifier(quota.resets_at))
 
 
 @define
@@ -73,7 +76,7 @@ class _Teller:
         for name, value in fields.items():
             if name in _SETTINGS:
                 yield from self._setting(name, value)
-            elif self._is_news(name, value) and (shown := self._value(name, value)):
+            elif self._is_news(name, value) and (shown := self._value(name, value, fields)):
                 yield identifier(name) if value is True else say("{} {}", identifier(name), shown)
 
     def _entry(self, fields: Json) -> Text | None:
@@ -88,7 +91,10 @@ class _Teller:
 
     def _subject(self, fields: Json) -> str | None:
         named = (fields[name] for name in _SUBJECTS if _is_identifier(fields.get(name)))
-        return next(filter(self._page, named), None)
+        return max(filter(self._page, named), key=self._was_given, default=None)
+
+    def _was_given(self, value: str) -> bool:
+        return any(value == each for _, each in self._given)
 
     def _setting(self, name: str, value: Any) -> Iterator[Text]:
         if name == "now" and isinstance(value, dict):
@@ -100,20 +106,20 @@ class _Teller:
         if name in _IMPLIED or name in _REMARKS or (name, value) in self._given:
             return False
         if _is_identifier(value):
-            known = value in self._told or any(value == each for _, each in self._given)
+            known = value in self._told or self._was_given(value)
             return not known and self._page(value) is not None
         if name == "unchanged":
             return value and not self._unchanged
         return value is not False and value not in (None, "", [])
 
-    def _value(self, name: str, value: Any) -> Text | None:
+    def _value(self, name: str, value: Any, beside: Json) -> Text | None:
         match value:
-            case [_] if name == "deleted":
-                return None
             case list() if name == "deleted":
-                return say("{} records", len(value))
+                said = len(value) == 1 or "deleted_count" in beside
+                return None if said else say("{} records", len(value))
             case dict():
-                return _bracketed([*self.facts(value)])
+                own = {key: each for key, each in value.items() if beside.get(key) != each}
+                return _bracketed([*self.facts(own)])
             case [dict(), *_]:
                 return join(", ", map(self._entry, value))
         return _whole(value)

@@ -1,5 +1,6 @@
 """Arguments that name an account or a record, in any form that people paste."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -10,8 +11,10 @@ from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code
 from at_mcp.protocol.links import is_link, read_link, read_short_reference, without_query
 from at_mcp.protocol.network import Network
-from at_mcp.protocol.syntax import INVISIBLE, AtUri, is_actor, is_did, is_handle, is_tid, tidy_actor
+from at_mcp.protocol.syntax import INVISIBLE, AtUri, is_actor, is_handle, is_tid, tidy_actor
 from at_mcp.social.notifications import Notification
+from at_mcp.social.posts import Answered
+from at_mcp.social.profiles import Byline
 from at_mcp.toolkit.argument_types import ACCOUNT, ANY_RECORD, ArgumentRules
 from at_mcp.util.escaping import excerpt
 
@@ -104,36 +107,50 @@ def _author_shown(call: Call, post: AtUri) -> str | None:
 
 def remember_shown(call: Call, result: object) -> None:
     """Note the posts in a read's result, so that their short references need no look-up."""
+    # A parent or a liked post is known only by its URI, and shown under a handle from elsewhere.
+    handles = defaultdict(set, {did: {handle} for did, handle in call.style.handles.items()})
+    uris: dict[str | None, None] = {}
+    for summary, layout in _summaries(result):
+        if isinstance(summary, Byline | Answered) and summary.author and summary.author_did:
+            handles[summary.author_did].add(summary.author)
+        uris |= {getattr(summary, name): None for name in layout.uris}
     shown, now, posts = call.identity.shown, call.now(), call.network.nsid("feed.post")
-    for each in _attributed(result):
-        match (each.uri or "").split("/"):
+    for uri in filter(None, uris):
+        match uri.split("/"):
             case ["at:", "", did, collection, key] if collection == posts and is_tid(key):
-                handle = (each.author or "").lower()
-                named = is_handle(handle) and handle != "handle.invalid"
-                if named and did == each.author_did and is_did(did):
-                    shown.add(handle, key, did, now)
+                for handle in filter(is_handle, handles[did] - {"handle.invalid"}):
+                    shown.add(handle.lower(), key, did, now)
 
 
-def _attributed(result: object) -> Iterator[Any]:
-    """The summaries within `result` whose author a service has named. Raw JSON has none."""
+@frozen
+class _Layout:
+    """Which of a class's fields may hold a post's URI, and which may hold summaries."""
+
+    uris: list[str]
+    nested: list[str]
+
+
+def _summaries(result: object) -> Iterator[tuple[Any, _Layout]]:
+    """All within `result`. Raw JSON is passed over, since a stranger may have written it."""
     waiting: list[Any] = [result]
     while waiting:
         if isinstance(each := waiting.pop(), list):
             waiting += each
-            continue
-        names, attributed = _layout(type(each))
-        if attributed:
-            yield each
-        waiting += [value for name in names if (value := getattr(each, name))]
+        elif layout := _layout(each.__class__):
+            yield each, layout
+            waiting += [value for name in layout.nested if (value := getattr(each, name))]
 
 
 @cache
-def _layout(cls: type) -> tuple[list[str], bool]:
-    """The fields that may hold summaries, and whether it is an attributed one itself."""
-    declared = {each.name: each.type for each in fields(cls)} if has(cls) else {}
+def _layout(cls: type) -> _Layout | None:
+    if not has(cls):
+        return None
+    declared = {each.name: each.type for each in fields(cls)}
     if issubclass(cls, Notification):
-        # It is made from a bare record, so all that it says of a quote is its author's word.
+        # A stored one may hold a quote just as its author wrote it, under any name.
         del declared["quote"]
-    plain = (str, int, bool, str | None, int | None, bool | None)
-    names = [name for name, kind in declared.items() if kind not in plain]
-    return names, declared.keys() >= {"uri", "author", "author_did"}
+    strings = [name for name, kind in declared.items() if kind in (str, str | None)]
+    return _Layout(
+        [name for name in strings if name.endswith(("uri", "reply_to"))],
+        [name for name in declared if name not in strings],
+    )

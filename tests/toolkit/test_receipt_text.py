@@ -59,6 +59,14 @@ def test_remarks_at_any_depth_are_kept_once_and_no_text_breaks_a_line():
     assert second == 'warning: "Mind." note: "x\\"\\npost: done" warning: "Top."'
 
 
+def test_the_link_is_to_what_the_caller_named():
+    receipt = {"uri": POST, "subject_uri": POST.replace("ij2", "ij3")}
+    assert receipt_text(BLUESKY, "hide_reply", receipt, {"uri": POST}, None) == (
+        f"hide_reply: done https://bsky.app/profile/{DID}/post/3kabcdefghij2; "
+        f"subject_uri {DID}/3kabcdefghij3"
+    )
+
+
 def test_a_spent_quota_says_when_it_resets():
     spent = QuotaUsage(2, 3600, 3, "2026-03-01T10:00:00.000Z")
     text = receipt_text(BLUESKY, "unpin_post", {"unchanged": True, "uri": None}, {}, spent)

@@ -105,6 +105,21 @@ async def test_acting_on_a_post_just_shown_costs_what_its_uri_does(rig, bob, net
         assert await requests_for(rig, compact.call(tool, **by_reference)) == usual != []
 
 
+async def test_a_post_that_is_only_referred_to_costs_no_look_up_either(rig, agent, bob, network):
+    mine, first = agent.person.post("tea?"), bob.post("one")
+    bob.create("app.bsky.feed.like", subject=mine)
+    second = bob.reply(first, "two")
+    network.settle()
+    compact = await rig.client(format="compact")
+    for short, read in [
+        (reference_to(agent.person, mine), compact.call("get_notifications")),
+        (reference_to(bob, first), compact.call("get_posts", uris=[second["uri"]])),
+    ]:
+        assert short in (await read).text
+        await compact.call("like", uri=short)
+    assert not rig.proxy.seen("resolveHandle")
+
+
 async def test_a_quoted_post_is_remembered_for_an_hour(rig, agent, bob, carol, network):
     quoted = carol.post("first")
     post = bob.post("look", embed={"$type": "app.bsky.embed.record", "record": quoted})

@@ -12,11 +12,20 @@ from runpy import run_path
 
 from attrs import define, field
 
+from at_mcp.protocol.network import load_network
 from at_mcp.service import CATALOGUE
+from at_mcp.toolkit.receipt_text import receipt_text
+from at_mcp.util.escaping import quote
 from support.judges import TypeScriptClient
 from support.lexicon_stubs import serve
 from support.pictures import swatch
 from support.proxy import answer
+
+
+def check_compact_receipt(tool, receipt, arguments):
+    text = receipt_text(load_network("bluesky"), tool, receipt, arguments, None)
+    assert text.count("\n") <= 1 and "bafyrei" not in text, text
+    assert all(quote(receipt[name]) in text for name in ("note", "warning") if receipt.get(name))
 
 
 @define
@@ -31,6 +40,8 @@ class Tour:
         assert "ignored" not in (result.data or {}), tool
         # An empty page would put little of its schema to the test.
         assert (result.data or {}).get("items") != [], tool
+        if not CATALOGUE.tools[tool].read_only:
+            check_compact_receipt(tool, result.data, arguments)
         self.visited.add(tool)
         return result
 
