@@ -8,12 +8,14 @@ from attrs import define, field
 from at_mcp.protocol.links import profile_link, record_link, short_reference
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json, is_at_uri, is_did
-from at_mcp.social.text import Text, address, fenced, identifier, join, lines, say
+from at_mcp.social.text import Text, address, identifier, join, lines, say
 from at_mcp.store.quota import QuotaUsage
 
 _REMARKS = ("warning", "warnings", "note")
 # The heading or another field says these, or no tool needs them.
-_IMPLIED = {"ok", "action", "web_url", "cid", "subject_cid", "resolved", "changed", "from"}
+_IMPLIED = {"ok", "action", "web_url", "cid", "subject_cid", "changed", "from"}
+# The link says what was resolved, and the warning what was ignored.
+_ASIDES = ("resolved", "ignored")
 # What a write is about, most telling first; one that the caller named comes before all.
 _SUBJECTS = ("subject_uri", "uri", "list", "subject", "actor")
 # These are values for a later call, so a blank in them means something.
@@ -23,28 +25,19 @@ _SETTINGS = ("previous", "now")
 def receipt_text(
     network: Network, tool: str, receipt: Json, arguments: Json, quota: QuotaUsage | None
 ) -> Text:
-    """
-    A field is shown unless it is known to add nothing, so a new one cannot be lost.
-
-    A dry run is there to be checked, so it also repeats what it was given.
-    """
-    fields, preview = dict(receipt), None
-    unchanged, dry_run = fields.pop("unchanged", False), fields.pop("dry_run", False)
-    teller = _Teller(network, [] if dry_run else [*_named_values(arguments)], unchanged)
-    if dry_run:
-        verdict, link = say("dry run, nothing was published"), None
-        preview = fenced(fields.pop("text")) if fields.get("text") else None
-    else:
-        verdict, link = say("unchanged") if unchanged else say("done"), teller.link(fields)
+    """A field is shown unless it is known to add nothing, so that a new one cannot be lost."""
+    fields = {name: value for name, value in receipt.items() if name not in _ASIDES}
+    unchanged = fields.pop("unchanged", False)
+    teller = _Teller(network, [*_named_values(arguments)], unchanged)
+    verdict, link = say("unchanged") if unchanged else say("done"), teller.link(fields)
     heading = join(" ", [say("{}:", identifier(tool)), verdict, link and address(link)])
     remarks = (
         say("{}: {}", identifier(name), _whole(words))
         for name, words in _named_values(receipt, skipping=_SETTINGS)
-        if name in _REMARKS and words
+        if name in _REMARKS and words and isinstance(words, str)
     )
     return lines(
         join("; ", [heading, *teller.facts(fields), _quota_text(quota) if quota else None]),
-        preview,
         join(" ", dict.fromkeys(remarks)),
     )
 
@@ -156,13 +149,12 @@ def _whole(value: Any) -> Text:
     return identifier(short_reference(value)) if _is_identifier(value) else say("{}", value)
 
 
-def _named_values(value: object, skipping: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
-    """Each field, at any depth."""
-    if isinstance(value, dict):
-        for name, each in value.items():
-            if name not in skipping:
-                yield name, each
+def _named_values(fields: Json, skipping: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """Each field, at any depth. A list comes whole, and then entry by entry."""
+    for name, value in fields.items():
+        if name in skipping:
+            continue
+        for each in [value, *value] if isinstance(value, list) else [value]:
+            yield name, each
+            if isinstance(each, dict):
                 yield from _named_values(each, skipping)
-    elif isinstance(value, list):
-        for each in value:
-            yield from _named_values(each, skipping)

@@ -43,7 +43,7 @@ async def test_a_days_writes_answer_in_a_line_with_the_link_and_the_quota(rig, b
         f'posts {me.did}/{two} (unresolved_mentions ["nobody.test"]); quota left: 5 of 9'
     )
     assert second.startswith('warning: "No account has')
-    assert "colour" in await said("like", uri=link, colour="red")
+    assert (await said("like", uri=link, colour="red")).count("colour") == 1
 
     await said("update_profile", display_name="Old")
     edited = await said("update_profile", display_name="New")
