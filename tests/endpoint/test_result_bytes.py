@@ -7,6 +7,7 @@ import pytest
 
 from at_mcp.errors import SetupError
 from at_mcp.settings import LEAST_RESULT_BYTES, read_settings
+from at_mcp.tools.posting.posts import MAX_THREAD
 from support.pictures import swatch
 from support.posts import new_uris, post_view, replying, serving_feed, write_posts
 from support.rig import tool_call
@@ -47,7 +48,7 @@ async def test_pages_shrink_and_skip_nothing(agent, rig, format):
         post_view(n, f"#{n} " + "茶\n" * (5000 if n == 3 else 100), at=1_700_000_000 - n)
         for n in range(20)
     ]
-    rig.proxy.on("app.bsky.feed.getTimeline", serving_feed(views), times=1000)
+    rig.proxy.on("app.bsky.feed.getTimeline", serving_feed(views), times=None)
     call = bounded(rig, format)
 
     assert await read_all(call, "get_timeline", limit=50) == list(range(20))
@@ -87,11 +88,13 @@ async def test_a_long_thread_is_read_to_its_end_in_every_format(agent, rig, netw
 async def test_a_receipt_is_abridged_and_stays_a_receipt(rig):
     agent = await rig.agent(write_limit=50)
 
-    result, text = await bounded(rig, "json")("post_thread", posts=[f"n{n}" for n in range(25)])
+    posts = [{"text": f"n{n}"} for n in range(MAX_THREAD)]
+
+    result, text = await bounded(rig, "json")("post_thread", posts=posts)
 
     assert not result["isError"] and result["structuredContent"]["abridged"]
     assert text.startswith("Done.") and "at://" in text
-    assert len(agent.person.texts()) == 25
+    assert len(agent.person.texts()) == MAX_THREAD
 
 
 async def test_a_read_that_cannot_be_fitted_fails_and_moves_no_position(agent, rig):
@@ -100,7 +103,7 @@ async def test_a_read_that_cannot_be_fitted_fails_and_moves_no_position(agent, r
     async def fault(exchange):
         exchange.respond(200, answer)
 
-    rig.proxy.on("app.bsky.feed.getTimeline", fault, times=1000)
+    rig.proxy.on("app.bsky.feed.getTimeline", fault, times=None)
     call = bounded(rig, "text")
 
     result, text = await call("get_timeline", mark_read=True)

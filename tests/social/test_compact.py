@@ -28,7 +28,7 @@ def test_a_timeline_reads_in_an_eighth_of_the_service_s_answer():
     text = FEED_POSTS.text(Page(count=50, items=items, cursor=answer.get("cursor")))
 
     assert len(text.encode()) <= 0.125 * len(raw)
-    assert "at://" not in text and "bafy" not in text
+    assert not re.search(r"at://|\bbafy", text)
     for post in posts:
         assert f"@{post.author}/{post.uri.split('/')[-1]} " in text and post.raw_text[:80] in text
 

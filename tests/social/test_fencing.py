@@ -9,7 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import at_mcp
@@ -67,8 +67,12 @@ def shown_plainly(example, with_types, *manner):
     return shown(example, with_types, FORGERY, *manner)
 
 
-@pytest.mark.parametrize("manner", [(False, False), (True, False), (True, True)])
-@given(st.sampled_from(list(EXAMPLES)), hostile, hostile, st.booleans())
+# Whether it is compact, and whether its posts have URIs from which short references are made.
+manners = st.sampled_from([(False, False), (True, False), (True, True)])
+
+
+@settings(max_examples=300)
+@given(manners, st.sampled_from(list(EXAMPLES)), hostile, hostile, st.booleans())
 def test_no_string_in_a_view_can_leave_its_fence_or_quotes(
     manner, example, before, after, with_types
 ):
