@@ -4,7 +4,9 @@ import json
 import re
 
 import pytest
+from twisted.internet import reactor
 
+from at_mcp.embedding import Accounts
 from at_mcp.errors import SetupError
 from at_mcp.settings import LEAST_RESULT_BYTES, read_settings
 from at_mcp.tools.posting.posts import MAX_THREAD
@@ -145,6 +147,27 @@ async def test_the_settings_give_the_format_and_the_bound_where_a_grant_does_not
     assert f"reply to {agent.person.handle}/{own.split('/')[-1]}" in page.text
 
 
-def test_too_small_a_bound_is_refused():
+async def test_the_inbox_gives_every_event_within_the_bound(agent, rig, network):
+    other, [own] = network.person(), new_uris(agent.person, 1)
+    write_posts(agent.person, {own: {"text": "🍵" * 300}})
+    await agent.call("get_inbox")
+    replies = new_uris(other, 6)
+    write_posts(other, {uri: {"text": "茶" * 300, "reply": replying(own, own)} for uri in replies})
+    network.settle()
+    call, taken = bounded(rig, "json"), []
+
+    while len(taken) < len(replies):
+        result, text = await call("get_inbox", wait_seconds=15)
+        events = result["structuredContent"].get("items")
+        assert events, text
+        taken += [event["uri"] for event in events]
+        await call("ack_inbox", ids=[event["id"] for event in events])
+
+    assert sorted(taken) == replies
+
+
+def test_too_small_a_bound_is_refused(tmp_path):
     with pytest.raises(SetupError, match=f"AT_MCP_RESULT_BYTES .* at least {BOUND}"):
         read_settings({"AT_MCP_RESULT_BYTES": str(BOUND - 1)})
+    with pytest.raises(SetupError, match=f"result_bytes must be at least {BOUND}"):
+        Accounts(reactor, tmp_path, result_bytes=BOUND - 1)

@@ -8,11 +8,12 @@ from attrs import define, frozen
 from at_mcp.accounts.call import Call
 from at_mcp.errors import Code, Refused
 from at_mcp.protocol.methods import Method
+from at_mcp.social.content_text import post_reference
 from at_mcp.social.fields import children, string
 from at_mcp.social.labels import unmoderated_text
 from at_mcp.social.pages import ROOM, Page
 from at_mcp.social.posts import FEED_POSTS, POSTS, Post
-from at_mcp.social.text import Text, identifier, join, say
+from at_mcp.social.text import Text, join, say
 from at_mcp.toolkit.argument_types import BATCH, Actor, FeedUri, ListUri, PostUri, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.paging import Detail, PostPageArguments, querying
@@ -152,7 +153,8 @@ class PostBatch(Batch[Post]):
 
 def _batch_text(batch: PostBatch, arguments: PostsArguments) -> Text:
     missing, left_out = (
-        join(" ", map(identifier, uris)) for uris in (batch.not_found, batch.left_out_uris)
+        join(" ", [post_reference(uri, compact=batch.style.compact) for uri in uris])
+        for uris in (batch.not_found, batch.left_out_uris)
     )
     return join(
         "\n\n",
