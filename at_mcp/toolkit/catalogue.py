@@ -52,13 +52,17 @@ class Catalogue:
             if "full" in wanted or family.name in wanted or (core and tool.options.get("core"))
         ]
 
-    def listing(self, network: Network, grant: Grant, format: Format, names: str) -> list[Json]:
-        """The entries of `tools/list`, for the tool set `names`."""
-        shown = tuple(
-            tool.name
+    def shown(self, network: Network, grant: Grant, names: str) -> list[Tool]:
+        """Those of the tool set `names` that the grant permits and the network serves."""
+        return [
+            tool
             for tool in self.tool_set(names)
             if permits(grant, tool) and network.serves(tool.options.get("needs", ""))
-        )
+        ]
+
+    def listing(self, network: Network, grant: Grant, format: Format, names: str) -> list[Json]:
+        """The entries of `tools/list`, for the tool set `names`."""
+        shown = tuple(tool.name for tool in self.shown(network, grant, names))
         return self._entries(network, format, shown)
 
     def _make_entries(self, network: Network, format: Format, names: tuple[str, ...]) -> list[Json]:

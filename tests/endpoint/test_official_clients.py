@@ -6,7 +6,6 @@ import pytest
 from mcp import StdioServerParameters
 
 from at_mcp.cli.commands.connections import stdio_descriptor
-from at_mcp.endpoint.dispatch import INSTRUCTIONS
 from support.client import McpClient, over_http
 from support.judges import SOURCES, TypeScriptClient, conformance
 from support.processes import BIN, environment_of
@@ -53,7 +52,7 @@ async def test_the_python_client_reads_text_in_both_eras(rig, transport):
         )
         try:
             assert client.client.protocol_version == version
-            assert client.client.instructions == INSTRUCTIONS.format(network=rig.settings.network)
+            assert "notifications, profiles, reactions, saved" in client.client.instructions
             listed = await client.tools()
             assert "like" not in listed and "outputSchema" not in listed["get_record"]
             assert (await post_read_and_fail(client, person, f"thé 🍵 {mode}")).data is None
@@ -67,7 +66,7 @@ async def test_the_typescript_clients_read_json_in_both_eras(rig, transport):
     for kind in ("sdk", *ERAS):
         client = await TypeScriptClient.connect(rig, kind, server)
         assert client.version == ERAS.get(kind)
-        assert client.instructions == INSTRUCTIONS.format(network=rig.settings.network)
+        assert "notifications, profiles, saved" in client.instructions
         assert "outputSchema" in client.listed["like"]
         read = await post_read_and_fail(client, person, f"thé 🍵 {kind}")
         assert read["value"]["langs"] == ["fr"]

@@ -3,6 +3,7 @@
 import time
 
 from at_mcp.protocol.syntax import format_time
+from at_mcp.settings import LEAST_RESULT_BYTES
 from at_mcp.tools.reading import exchanges, stats
 from support.posts import every_page, new_uris, post_view, replying, serving_feed, write_posts
 from support.proxy import answer
@@ -133,6 +134,21 @@ async def test_stats_say_where_they_stopped_and_can_go_on(rig, reader):
     assert (first["posts"]["like_count"], second["posts"]["like_count"]) == (counted, 5)
     assert first["looked_back_to"] == views[counted - 1]["indexedAt"]
     assert len(rig.proxy.seen("getAuthorFeed")) == stats.MAX_PAGES_COUNTED + 1
+
+
+async def test_both_keep_to_a_bound_on_bytes(rig, agent, network, bob):
+    asked, uris = bob.post("🍵" * 300)["uri"], new_uris(agent.person, 20)
+    reply = replying(asked, asked)
+    write_posts(agent.person, {key: {"text": "茶" * 300, "reply": reply} for key in uris})
+    network.settle()
+    bounded = await rig.client(result_bytes=LEAST_RESULT_BYTES)
+
+    pages = await every_page(bounded, "get_exchanges", actor=bob.did)
+    replies = (await bounded.call("get_post_stats"))["replies"]
+
+    assert len(pages) > 1
+    assert [each["post"]["uri"] for page in pages for each in page["items"]] == uris[::-1]
+    assert 0 < len(replies["items"]) < replies["count"] == 20
 
 
 async def test_an_author_feed_is_ones_own_and_each_filter_has_its_position(agent, network):
