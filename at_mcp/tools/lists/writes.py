@@ -32,7 +32,7 @@ from at_mcp.tools.lists.records import (
 from at_mcp.tools.shared.editing import Clearable, Matching, existing, require_own, uploaded
 from at_mcp.tools.shared.pictures import Picture
 
-_MAX_ACTORS = 100
+Actors = Annotated[list[Actor] | None, arg("Several at once.", maximum=100)]
 
 
 @frozen(kw_only=True)
@@ -68,7 +68,7 @@ class DeleteListArguments:
 class MemberArguments:
     list: Annotated[str, arg("AT URI or link.", refers=(LIST, PACK))]
     actor: Actor | None = None
-    actors: Annotated[list[Actor] | None, arg("Several at once.", maximum=_MAX_ACTORS)] = None
+    actors: Actors = None
 
     def __attrs_post_init__(self) -> None:
         if not (self.actor or self.actors):

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import chain, zip_longest
 from typing import Annotated
 
-from attrs import define, field, fields, frozen
+from attrs import define, fields, frozen
 
 from at_mcp.accounts.call import Call
 from at_mcp.errors import invalid
@@ -78,13 +78,13 @@ class Tally(Counts):
 
     count: int
     best: str | None
-    items: list[CountedPost] = field(factory=list)
+    items: list[CountedPost]
 
     @classmethod
     def of(cls, ranked: list[CountedPost]) -> "Tally":
         totals = {name: sum(getattr(each, name) or 0 for each in ranked) for name in _COUNTS}
         best = ranked[0].uri if ranked and ranked[0].reactions else None
-        return cls(count=len(ranked), best=best, **totals)
+        return cls(count=len(ranked), best=best, items=[], **totals)
 
 
 @frozen(kw_only=True)
