@@ -361,7 +361,7 @@ class Judge:
         repeated = [beside[name] for name in (*wish.arguments, "actor") if name in beside]
         if value in repeated or [value] in repeated:
             return False
-        parts = [value]
+        parts, written = [value], self._written(wish, beside.get("text"))
         # The list grows as it is read.
         for part in parts:
             if isinstance(part, list | dict):
@@ -371,17 +371,17 @@ class Judge:
             elif not (
                 re.fullmatch(harmless, _word(part))
                 or self._is_now(wish, part)
-                or self._in_text(wish, part, beside.get("text"))
+                or (written and str(part)[:_MAX_WORD].lower().lstrip("@#") in written)
             ):
                 return True
         return False
 
-    def _in_text(self, wish: Wish, value: object, text: object) -> bool:
-        if not (wish.sign and isinstance(value, str) and isinstance(text, str)):
-            return False
-        word = wish.sign + value[:_MAX_WORD].removeprefix(wish.sign)
+    def _written(self, wish: Wish, text: object) -> set[str]:
+        """The words that follow the wish's sign in a post's text."""
+        if not (wish.sign and isinstance(text, str)):
+            return set()
         words = text[: self.network.post_bytes].lower().split()
-        return word.lower() in (each.rstrip(".,:;!?") for each in words)
+        return {word[1:].rstrip(".,:;!?") for word in words if word[0] == wish.sign}
 
     def _is_now(self, wish: Wish, value: object) -> bool:
         if wish is _TIME and isinstance(value, str):

@@ -30,7 +30,8 @@ def adding(rig, name, person):
 
 
 async def test_from_add_to_a_reply_through_twistd(rig, bob, carol):
-    typed = ("add", "agent", "--handle", f"@{carol.handle.upper()}", "--service", rig.proxy.url)
+    copied = f"\u202a@{carol.handle.upper()}\u202c"
+    typed = ("add", "agent", "--handle", copied, "--service", rig.proxy.url)
     await run(rig, "twist", "at-mcp", *typed, "--password-stdin", input=f"{carol.app_password}\r\n")
     issued = (await run(rig, "twist", "at-mcp", "connection", "agent", "--json")).json
     headers = {header["name"]: header["value"] for header in issued["mcp"]["headers"]}
