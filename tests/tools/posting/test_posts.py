@@ -118,7 +118,7 @@ async def test_bad_input_is_refused_by_name_before_anything_is_sent_or_reserved(
         ("invalid_image", "link.thumb", {"link": card | {"thumb": as_data(b"text")}}),
         ("invalid_image", "images", {"images": [swatch()] * 5}),
         ("invalid_image", "images[0].alt", {"images": [as_data(b"")]}),
-        ("invalid_image", "images[1]", image()),
+        ("invalid_image", "images[1]", image(alt="A cup")),
         ("invalid_image", "images[1]", image(**swatch(), path="red.png")),
         ("invalid_image", "images[1]", image(**swatch(), mime_type="a/b", mimeType="c/d")),
         ("invalid_image", "images[1].data", image(data="not base64!")),
