@@ -324,7 +324,7 @@ def profile_text(profile: Profile, compact: bool = False) -> Text:
         badges.append(say("labeler"))
     return lines(
         say("{} [{}]", name, join("; ", badges)) if badges else name,
-        join("; ", [*_follows(profile), *_barriers(profile.viewer)]),
+        join("; ", [*_follows(profile, compact), *_barriers(profile.viewer)]),
         moderation_text(profile.moderation) if profile.moderation else None,
         profile.pronouns and say("pronouns: {}", shortened(profile.pronouns, _NAME_LIMIT)),
         profile.description and say("bio: {}", shortened(profile.description, _DESCRIPTION_LIMIT)),
@@ -374,12 +374,14 @@ def _barriers(viewer: AccountViewer | UnsetType) -> list[Text]:
     return barriers
 
 
-def _follows(profile: Profile) -> list[Text | None]:
+def _follows(profile: Profile, compact: bool) -> list[Text | None]:
     if isinstance(viewer := profile.viewer, UnsetType):
         return []
-    bell = profile.activity_subscription
+    bell, following = profile.activity_subscription, say("you follow them")
     return [
-        field_text(say("you follow them"), viewer.following or None),
+        following
+        if compact and viewer.following
+        else field_text(following, viewer.following or None),
         say("follows you") if viewer.followed_by else None,
         say("you subscribe to their posts") if bell and bell.post else None,
         say("you subscribe to their replies") if bell and bell.reply else None,

@@ -46,6 +46,13 @@ def test_every_word_but_references_and_seconds_is_kept(listing, view):
     assert not re.search(r"feed\.post|bafy|:\d\d:\d\d", compact)
 
 
+def test_a_follow_is_marked_without_its_record():
+    viewer = {"following": "at://did:plc:a/app.bsky.graph.follow/f"}
+    profile = ACCOUNTS.summary(NETWORK, {"did": "did:plc:b", "handle": "b.test", "viewer": viewer})
+
+    assert ACCOUNTS.shown(profile, style=COMPACT) == "@b.test\nyou follow them\ndid: did:plc:b"
+
+
 def test_a_post_whose_handle_is_invalid_is_named_by_did():
     author = {"did": f"did:plc:{'a' * 24}", "handle": "handle.invalid"}
     post = post_of(NETWORK, post_view("key", "tea", author=author))
