@@ -54,6 +54,11 @@ def test_a_post_that_is_answered_before_it_is_collected_never_comes(world, paren
     assert [item["uri"] for item in waiting(world)] == [parent]
 
 
+def test_a_dry_run_leaves_the_event(world, parent):
+    assert world.call("reply", uri=parent, text="hi", ack=True, dry_run=True)["dry_run"]
+    assert (len(waiting(world)), replies(world)) == (1, [])
+
+
 def test_a_refused_reply_leaves_the_event(world, parent):
     world.answers["createRecord"] = answer(400, {"error": "InvalidRequest"})
     assert world.call("reply", uri=parent, text="hi", ack=True)["code"] == "upstream_rejected"

@@ -39,8 +39,8 @@ class Layout:
     def of(cls, events: Sequence[InboxEvent], style: Style) -> "Layout":
         first: dict[str | None, int] = {}
         for place, event in enumerate(events if style.compact else ()):
-            for post in (*event.earlier, event):
-                first.setdefault(post.uri, place)
+            for uri in (*(post.uri for post in event.earlier), event.uri):
+                first.setdefault(uri, place)
         return cls(style, {event.id: place for place, event in enumerate(events)}, first)
 
     def text(self, event: InboxEvent) -> Text:
