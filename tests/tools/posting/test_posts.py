@@ -117,7 +117,7 @@ async def test_bad_input_is_refused_by_name_before_anything_is_sent_or_reserved(
         ("invalid_arguments", "link.url", {"link": {"url": "javascript:alert(1)"}}),
         ("invalid_image", "link.thumb", {"link": card | {"thumb": as_data(b"text")}}),
         ("invalid_image", "images", {"images": [swatch()] * 5}),
-        ("invalid_image", "images[0].alt", {"images": [as_data(b"")]}),
+        ("invalid_image", "images[0].alt", {"images": [as_data(b"tea")]}),
         ("invalid_image", "images[1]", image(alt="A cup")),
         ("invalid_image", "images[1]", image(**swatch(), path="red.png")),
         ("invalid_image", "images[1]", image(**swatch(), mime_type="a/b", mimeType="c/d")),
@@ -131,7 +131,12 @@ async def test_bad_input_is_refused_by_name_before_anything_is_sent_or_reserved(
         for code, name, part in bad_parts
     ]
     calls += [
-        ("invalid_arguments", name, tool, {"text": "hi"} | arguments)
+        (
+            "invalid_arguments",
+            name,
+            tool,
+            ({} if "posts" in arguments else {"text": "hi"}) | arguments,
+        )
         for name, tool, arguments in [
             ("reply_rule", "post", {"reply_rule": ["everyone", "followers"]}),
             ("reply_rule[0]", "post", {"reply_rule": ["friends"]}),
