@@ -78,7 +78,7 @@ class PostInput:
     labels: list[Literal["sexual", "nudity", "porn", "graphic-media"]] | None = None
     quotes: Annotated[Quotes | None, arg("Whether others may quote it.")] = None
     shorten_links: bool | None = None
-    rich: Annotated[bool | None, arg("Link bare domains, $cashtags and [words](url).")] = None
+    rich: Annotated[bool | None, arg("Link bare domains, $cashtags and [words](https://…).")] = None
 
     @property
     def languages(self) -> list[str]:
