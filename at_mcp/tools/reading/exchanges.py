@@ -148,6 +148,8 @@ def _moderated(moderation: ModeratedRead, network: Network, view: Json) -> Excha
 def _exchange_text(exchange: Exchange, style: Style = PLAIN) -> Text:
     post, parent = exchange.post, exchange.parent
     assert post is not None
+    if style.compact:
+        post = evolve(post, display_name=None)
     kinds = join(" and ", map(identifier, exchange.kinds))
     own = say("your {}: {}", kinds, post_text(post, parent is not None, style.compact))
     if parent is None:

@@ -121,6 +121,7 @@ async def test_stats_rank_own_posts_and_keep_replies_apart(rig, agent, network, 
         await agent.refused("invalid_arguments", "get_post_stats", since=since)
     compact = await (await rig.client(format="compact")).call("get_post_stats")
     assert f"\n{me.handle}/{best['uri'].split('/')[-1]} " in compact.text
+    assert "quiet" not in compact.text and "1 more had no reactions" in compact.text
 
 
 async def test_stats_say_where_they_stopped_and_can_go_on(rig, reader):
