@@ -42,6 +42,9 @@ def restore(directory, home):
     remote.records, remote.timeline = network["records"], network["timeline"]
     for did, rows in network["notifications"].items():
         remote.notifications[did].rows = rows[::-1]
+    # The fake of 1.0.0 announced the stranger's posts without keeping them, as if deleted.
+    for event in json.loads(texts["known.json"])["inbox"]:
+        remote.keep(event["uri"], {"text": event["raw_text"]})
     for token in re.finditer(r"e30\.([\w-]+)\.made-up0", texts["state.sql"]):
         claims = json.loads(urlsafe_b64decode(token[1] + "=="))
         remote.honour(token[0], claims["sub"], remote.url, claims["scope"])

@@ -38,6 +38,7 @@ class LoopbackPds(FakePds):
         self._server.remote = self
         self.address = f"127.0.0.1:{self._server.server_port}"
         self.url = f"http://{self.address}"
+        self._announced = {}
         for name in ("stranger", *names):
             self.register(name, self.url)
         Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
@@ -62,8 +63,16 @@ class LoopbackPds(FakePds):
     def notify(self, name, reason, key, record, **more):
         """List a notification, and return its URI."""
         view = self.view(key, record, reason=reason, isRead=False, **more)
+        self.keep(view["uri"], record)
         with self.lock:
             return self.notifications[did_of(name)].insert(view)["uri"]
+
+    def keep(self, uri, record):
+        """A post that is announced must be in its author's repository, or it has been deleted."""
+        self._announced[uri] = {"uri": uri, "cid": cid_of(record), "value": record}
+
+    def _getRecord(self, asked):
+        return self._announced.get(asked.uri(asked.arguments)) or super()._getRecord(asked)
 
     def stream(self, key, record, did=STRANGER):
         """Send a commit to Jetstream's subscribers, and return its URI."""
@@ -72,10 +81,11 @@ class LoopbackPds(FakePds):
         commit |= {"record": record, "cid": cid_of(record)}
         frame = {"did": did, "time_us": int(self.seconds() * 1e6), "kind": "commit"}
         data = json.dumps(frame | {"commit": commit}).encode()
+        self.keep(uri := f"at://{did}/{record['$type']}/{key}", record)
         for subscriber in list(self.subscribers):
             with suppress(OSError):
                 subscriber.sendall(b"\x81\x7e" + len(data).to_bytes(2) + data)
-        return f"at://{did}/{record['$type']}/{key}"
+        return uri
 
     def texts(self):
         return [each["value"]["text"] for uri, each in self.records.items() if POST + "/" in uri]

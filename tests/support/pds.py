@@ -285,7 +285,11 @@ class FakePds:
         made = [self._view(self.records[uri]) for uri in uris if uri in self.records]
         # Those who notify from other hosts have no records here.
         rows = filter(None, map(self.notifications[asked.did].by_uri.get, uris))
-        made += [row for row in rows if row["uri"].split("/")[2] not in self.homes]
+        made += [
+            row | {"author": {"viewer": {}} | row.get("author", {})}
+            for row in rows
+            if row["uri"].split("/")[2] not in self.homes
+        ]
         return {"posts": made + [view for view in self.timeline if view["uri"] in uris]}
 
     def _view(self, made):

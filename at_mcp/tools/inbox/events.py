@@ -57,8 +57,13 @@ class InboxEvent(Notification):
         self.checked("answered")
 
     def update_author(self, profile: Json) -> None:
-        if string(profile, "did") == self.author_did:
-            self.read_author(profile)
+        if string(profile, "did") != self.author_did:
+            return
+        saved = self.author_viewer
+        self.read_author(profile)
+        if self.author_viewer is UNSET:
+            self.author_viewer = saved
+        else:
             self.checked("author")
 
     def mark_present(self) -> None:
