@@ -260,7 +260,7 @@ async def test_a_reader_that_leaves_early_causes_no_traceback(rig):
 
 
 async def test_help_and_the_commands_on_files_load_neither_twisted_nor_the_tools(rig):
-    code = "import sys, at_mcp.cli.parser; print(*sys.modules)"
+    code = "import sys, at_mcp.cli.commands; print(*sys.modules)"
 
     loaded = (await run(rig, "python", "-c", code)).out.split()
 

@@ -289,10 +289,10 @@ class StatusArguments:
 
 @frozen(kw_only=True)
 class StatusReceipt(EditReceipt):
-    """`status` is the kind that is now set. `replaced`: there was a status before."""
+    """`status` is the kind that is now set. `replaced` is the status before it, if any."""
 
     status: Literal["live", "clear"]
-    replaced: bool
+    replaced: Json | None
 
 
 @Tool.manage()
@@ -325,7 +325,9 @@ async def set_status(call: WriteCall, arguments: StatusArguments) -> StatusRecei
         receipt, previous=before, now=after, warning=_unshown(network, after.get("url"))
     )
     return StatusReceipt(
-        **asdict(receipt, recurse=False), status=arguments.kind, replaced=edit.before is not None
+        **asdict(receipt, recurse=False),
+        status=arguments.kind,
+        replaced=before if edit.before else None,
     )
 
 

@@ -159,11 +159,12 @@ async def test_a_status_is_set_cleared_and_set_again_from_its_receipt(agent):
 
 async def test_a_status_says_what_it_replaced_and_whether_the_app_shows_its_host(agent):
     shown = await agent.call("set_status", kind="live", url="www.Twitch.tv/tea")
-    assert (shown["status"], shown["replaced"], shown["warning"]) == ("live", False, None)
+    assert (shown["status"], shown["replaced"], shown["warning"]) == ("live", None, None)
     unshown = await agent.call("set_status", kind="live", url="https://nottwitch.tv/tea")
-    assert unshown["replaced"] and "may not show" in unshown["warning"]
+    assert unshown["replaced"] == shown["now"] and "may not show" in unshown["warning"]
     cleared = await agent.call("set_status", kind="clear")
-    assert (cleared["status"], cleared["replaced"], cleared["warning"]) == ("clear", True, None)
+    assert (cleared["status"], cleared["warning"]) == ("clear", None)
+    assert cleared["replaced"] == unshown["now"]
 
 
 async def test_pins_name_their_post(agent):
