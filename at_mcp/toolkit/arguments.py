@@ -15,7 +15,7 @@ from at_mcp.protocol.syntax import Json, tidy_actor
 from at_mcp.toolkit.argument_types import ArgumentRules, Shape, shape_of, shape_of_annotation
 from at_mcp.toolkit.fillers import decoded, is_filler, is_filler_entry
 from at_mcp.toolkit.references import NotAnActor, Reference, read_reference
-from at_mcp.toolkit.wishes import ACCOUNT, WRAPPERS, Judge, advice, plain
+from at_mcp.toolkit.wishes import ACCOUNT, Judge, advice, is_wrapper, plain
 from at_mcp.util.codec import SURROGATE
 from at_mcp.util.deferreds import gather
 from at_mcp.util.escaping import MAX_ECHOED, defuse, excerpt
@@ -56,17 +56,25 @@ class _Place:
     """An object among the arguments: the names that it takes, and what it was given for them."""
 
     prefix: str
-    names: list[str]
+    shapes: dict[str, Shape]
     given: Json
+
+    def misplaced(self, key: str, value: object) -> str | None:
+        """The path of the argument that `key` spells, if `value` would have changed it."""
+        for name, shape in self.shapes.items():
+            if plain(name) == plain(key) and not is_filler(name, shape, value):
+                unset = value in (False, "false", self.given.get(name))
+                return None if unset else self.prefix + name
+        return None
 
     @property
     def is_attachment(self) -> bool:
         """Whatever is nested, and is no part of a thread, is a picture or a link."""
-        return bool(self.prefix) and "text" not in self.names
+        return bool(self.prefix) and "text" not in self.shapes
 
     @property
     def paths(self) -> dict[str, str]:
-        paths = {name: self.prefix + name for name in self.names}
+        paths = {name: self.prefix + name for name in self.shapes}
         return paths | ({"images": paths["thumb"]} if "thumb" in paths else {})
 
 
@@ -91,6 +99,8 @@ class Arguments:
     _unknown: int = field(default=0, init=False)
     _accounts: Json = field(factory=dict, init=False)
     _paths: dict[str, str] = field(factory=dict, init=False)
+    # Where each entry that moved up, in place of a filler, was given.
+    _moved: dict[str, str] = field(factory=dict, init=False)
     _top: Any = field(default=None, init=False)
 
     @property
@@ -116,6 +126,19 @@ class Arguments:
         for path, named in self._accounts.items():
             if not (isinstance(named, str) and tidy_actor(named[:MAX_ECHOED]) in own):
                 raise invalid(path, advice(ACCOUNT, {}))
+
+    def as_given(self, error: CallError) -> CallError:
+        """A tool counts a list's entries without their fillers, and its caller with them."""
+        argument = str(error.details.get("argument"))
+        kept = next(filter(argument.startswith, self._moved), None)
+        if kept is None or self._problems:
+            return error
+        path = argument.replace(kept, self._moved[kept], 1)
+        details = error.details | {"argument": path}
+        if problems := details.get("problems"):
+            details["problems"] = [each | {"path": path} for each in problems]
+        reason = error.reason.replace(argument, path, 1)
+        return CallError(error.code, reason, advice=error.advice, **details)
 
     async def resolve(self, call: Call) -> Any:
         references = list(dict.fromkeys(self._references.values()))
@@ -205,6 +228,7 @@ class Arguments:
             items = meant or items
         if not least <= len(items) <= most:
             return self._miscounted(len(items), rules, path, code)
+        self._moved |= {f"{path}[{to}]": f"{path}[{n}]" for to, n in enumerate(items) if to != n}
         return [self._value(item, each, f"{path}[{n}]", code) for n, each in items.items()]
 
     def _miscounted(
@@ -219,7 +243,7 @@ class Arguments:
     def _fields(self, whole: Shape, given: Any, path: str, code: Code | None) -> Json:
         if not isinstance(given := self._structure(given), dict):
             raise ValueError("must be an object")
-        prefix, values = f"{path}." if path else "", {}
+        prefix, values, beside = f"{path}." if path else "", {}, {}
         spelt, unknown = self._sorted(whole, given)
         for each, shape in whole.fields:
             name = each.name
@@ -229,12 +253,12 @@ class Arguments:
                 spellings = " and ".join(map(excerpt, spelt[name][:2]))
                 self._note(prefix + name, f"is given as {spellings}, which differ; give one", None)
             elif meant or (each.required and found):
-                values[name] = self._value(shape, (meant or found)[0], prefix + name, code)
+                beside[name] = (meant or found)[0]
+                values[name] = self._value(shape, beside[name], prefix + name, code)
             elif each.required:
                 self._note(prefix + name, _required(shape), code)
         if unknown:
-            beside = {name: given[keys[0]] for name, keys in spelt.items() if keys}
-            place = _Place(prefix, list(spelt), beside)
+            place = _Place(prefix, {each.name: shape for each, shape in whole.fields}, beside)
             for name in unknown:
                 if not self._refuses(name, given[name], place):
                     room = _MAX_REPORTED - len(self.ignored)
@@ -260,17 +284,23 @@ class Arguments:
         """Notes a problem for each wish in an unknown argument."""
         if self._judge is None:
             return False
-        asked, prefix, before = {name: value}, place.prefix, len(self._problems)
-        if WRAPPERS.fullmatch(plain(name)) and isinstance(inner := self._structure(value), dict):
+        asked, before = [(place.prefix, name, value)], len(self._problems)
+        wraps = is_wrapper(name)
+        if isinstance(inner := self._structure(value) if wraps else value, dict):
             self._count_unknown(len(inner))
-            asked, prefix = inner, f"{prefix}{name[:MAX_ECHOED]}."
-        for key, each in asked.items():
+            # Any other object only describes something, but a dry run is meant wherever it is.
+            within = f"{place.prefix}{name[:MAX_ECHOED]}."
+            asked += [(within, key, inner[key]) for key in inner if wraps or plain(key) == "dryrun"]
+        for prefix, key, each in asked:
+            path = defuse((prefix + key)[:MAX_ECHOED])
             if wish := self._judge.wish(key, each, place.given, place.is_attachment):
-                path = defuse((prefix + key)[:MAX_ECHOED])
                 if wish.what == ACCOUNT.what:
                     self._accounts[path] = each
                 else:
                     self._note(path, advice(wish, self._paths | place.paths, bool(prefix)), None)
+            elif known := place.misplaced(key, each):
+                level = "" if place.prefix else ", at the top level"
+                self._note(path, f"is misplaced, so nothing was done: use {known}{level}", None)
         return len(self._problems) > before
 
     def _note(self, path: str, message: str, code: Code | None, **details: object) -> None:

@@ -8,7 +8,7 @@ from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json
 from at_mcp.settings import Format
 from at_mcp.toolkit.declaration import Family, Pictures, Tool
-from at_mcp.toolkit.schemas import input_schema, output_schemas
+from at_mcp.toolkit.schemas import input_schema, output_schemas, with_warning
 from at_mcp.util.escaping import excerpt
 
 
@@ -72,6 +72,8 @@ class Catalogue:
 
 
 def _entry(tool: Tool, network: Network, output_schema: Json | None) -> Json:
+    if output_schema and not tool.read_only:
+        output_schema = with_warning(output_schema)
     annotations = {
         "readOnlyHint": tool.read_only,
         "destructiveHint": tool.destructive,

@@ -114,7 +114,7 @@ class Toolbox:
                 else identity.run(caller, lambda call: _handle(call, outcome), deadline, kind)
             )
         except CallError as error:
-            outcome.error = error
+            outcome.error = outcome.given.as_given(error)
         outcome.seconds = clock.seconds() - started
         for observe in self.observers:
             observe(outcome)

@@ -1,14 +1,13 @@
 """JSON Schemas, plain enough for every host: no references, and no unions in an input."""
 
 from collections.abc import Collection
-from typing import Any, get_origin
+from typing import Any
 
 from msgspec import NODEFAULT, UNSET, inspect
 
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json
 from at_mcp.toolkit.argument_types import Shape, shape_of, shape_of_annotation
-from at_mcp.toolkit.receipts import Receipt
 
 _SCALARS: dict[type, str] = {
     inspect.StrType: "string",
@@ -64,17 +63,17 @@ def output_schemas(results: Collection[Any]) -> dict[Any, Json]:
     return dict(zip(results, map(_result, shapes), strict=True))
 
 
+def with_warning(schema: Json) -> Json:
+    """Any write may warn of the arguments that it ignored."""
+    return schema | {"properties": {"warning": _STRING} | schema["properties"]}
+
+
 def _result(shape: Shape) -> Json:
     """It admits a failed call too, since clients check those against it."""
     successes = [_output(choice, ()) for choice in shape.choices]
     if len(successes) > 1:
         return {"type": "object", "properties": _BESIDE_ANY_RESULT, "anyOf": [*successes, _ERROR]}
-    [success], [declared] = successes, shape.choices
-    if isinstance(declared, inspect.DataclassType) and issubclass(
-        get_origin(declared.cls) or declared.cls, Receipt
-    ):
-        # Any write may warn of the arguments that it ignored.
-        success["properties"].setdefault("warning", _STRING)
+    [success] = successes
     return {
         "type": "object",
         "properties": {**success["properties"], **_BESIDE_ANY_RESULT, "code": _STRING},

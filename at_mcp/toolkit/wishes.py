@@ -72,6 +72,8 @@ _NO_AUDIENCE = "all that this tool writes is public, and there are no private po
 _NO_RULE = "the first post of a thread sets that, through post or set_post_interactions"
 _NO_QUOTE = "to add to a post that you share, use post with quote"
 _NO_PICTURE = "this tool takes no picture"
+# Objects that hold more arguments.
+_WRAPPERS = "options|opts|params|parameters|settings|config|extras?|args|arguments|kwargs|flags"
 _MODES = "mode|status|state|action|type|kind|(post|publish|run)(type|status|mode)"
 _ACTS = "publish|post|send|submit|commit|execute|apply"
 
@@ -93,6 +95,7 @@ _TIME = Wish(
     "a time",
     """.*schedul.* | when | at | time | date | datetime | timestamp | later | delay.* | defer.*
     | (addto)?queued? | cron | repeat | recurr.* | backdate.* | notbefore | embargo.*
+    | wait(until|for) | (publish|post|send)(in|after)(seconds|minutes|hours|days)
     | (publish|post|send|run|release|deliver|start|create|execute|due|golive)(e?d|s|ing)?
       (at|on|after|in|time|date|datetime|later)(utc|iso|ms)?""",
     _NO_TIME,
@@ -106,11 +109,17 @@ WISHES = (
         r"""(is|as)?(dry(run)?|preview|simulat(e|ion)|test(run)?|sandbox|noop|whatif|pretend|mock)
           (only|mode)? | (validate|validation|check|verify|plan)only
         | (no|dont|donot|skip)(publish|post|send) | (requires?|needs?)(approval|confirmation|review)
-        """,
+        | .*dryrun.*""",
         _NO_PREVIEW,
         ("dry_run",),
     ),
-    Wish("a preview", _MODES, _NO_PREVIEW, ("dry_run",), only="dry(run)?|preview|test|simulate"),
+    Wish(
+        "a preview",
+        f"{_MODES}|{_WRAPPERS}",
+        _NO_PREVIEW,
+        ("dry_run",),
+        only="dry(run)?|preview|test|simulate",
+    ),
     Wish("a draft", "(is|as|save|saveas)?draft(only|mode)?", _NO_DRAFT, tools=_PUBLIC),
     Wish("a draft", _MODES, _NO_DRAFT, tools=_PUBLIC, only="draft|pending|unpublished"),
     Wish("a time", _MODES, _NO_TIME, only="scheduled?|queued?|later"),
@@ -196,11 +205,19 @@ WISHES = (
     Wish(
         "a limit on quotes",
         """postgate.* | (disable|no|block)(quotes?|quoting|quoteposts|embedding) | embeddingrules
-        | quot(es?|ing)(disabled|control|settings?|(approval)?policy|rules?) | whocanquote""",
+        | quot(es?|ing)disabled""",
         "use set_post_interactions",
         ("quotes",),
         _GATED,
         f"{_NO}|{_ANYONE}|allowed",
+    ),
+    Wish(
+        "a limit on quotes",
+        "quot(es?|ing)(control|settings?|(approval)?policy|rules?)|who(can|may)quote",
+        "use set_post_interactions",
+        ("quotes",),
+        _GATED,
+        f"false|0|{_ANYONE}|allowed",
     ),
     Wish(
         "a parent",
@@ -213,7 +230,8 @@ WISHES = (
     ),
     Wish(
         "a quote",
-        "quoted?(post|tweet|status|record)?(uri|url|id|cid)?|embed(ded)?(post|record|uri).*|record",
+        """quot(ed?|ing)(post|tweet|status|record|of)?(uri|url|id|cid)?
+        | embed(ded)?(post|record|uri).* | record""",
         _NO_QUOTE,
         ("quote",),
         _SHARES,
@@ -260,7 +278,7 @@ WISHES = (
     Wish(
         "an attachment",
         """(image|img|photo|picture|pic|media|attach|file|blob|upload|avatar|icon|embed)
-           (s|ments?)? (ids?|urls?|uris?|paths?|files?|data|base64|b64|blobs?|images?|\\d)?
+           (s|ments?)? (ids?|urls?|uris?|paths?|files?|src|data|base64|b64|blobs?|images?|\\d){0,2}
         | profile(image|picture|photo|pic).*""",
         _NO_PICTURE,
         ("images", "avatar"),
@@ -319,8 +337,10 @@ _IN_ATTACHMENTS = (
 _DESCRIBING = _pattern("date|time|timestamp|createdat|publishedat|uri|type|kind|icon|file|alt")
 # A reply's parent decides these.
 _OF_A_PARENT = _pattern("(reply|thread)?root.*|.*cid|(thread|conversation)(uri|url|id)|isreply")
-# Objects that hold more arguments.
-WRAPPERS = _pattern("options|opts|params|parameters|settings|config|extras?|args|arguments|kwargs")
+
+
+def is_wrapper(name: str) -> bool:
+    return re.fullmatch(_WRAPPERS, plain(name)) is not None
 
 
 @frozen
@@ -335,7 +355,7 @@ class Judge:
         """
         What the argument asks for, unless that is nothing, or happens anyway.
 
-        `beside` has the known arguments of the same object.
+        `beside` has the known arguments of the same object, less their fillers.
         """
         name = plain(name)
         private = self.tool not in _PUBLIC and self.tool != "update_seen"
@@ -349,9 +369,11 @@ class Judge:
                 and wish.names.fullmatch(name)
                 and (not in_attachment or wish.what in _IN_ATTACHMENTS)
             ):
+                if "dry_run" in wish.arguments and _word(beside.get("dry_run")) == "true":
+                    continue
                 if wish.only is None:
                     return wish if self._asks(wish, value, beside) else None
-                if not isinstance(value, list | dict) and re.fullmatch(wish.only, _word(value)):
+                if any(re.fullmatch(wish.only, word) for word in _words(value)):
                     return wish
         return None
 
@@ -364,6 +386,9 @@ class Judge:
         parts, written = [value], self._written(wish, beside.get("text"))
         # The list grows as it is read.
         for part in parts:
+            if isinstance(part, dict) and part.get("allow") == []:
+                # In a thread gate, this is how nobody is allowed.
+                return True
             if isinstance(part, list | dict):
                 if len(parts) + len(part) > _MAX_PARTS:
                     return True
@@ -394,6 +419,12 @@ def _word(value: object) -> str:
     """A string of nothing but signs, such as an emoji, still says something."""
     text = "null" if value is None else str(value)
     return plain(text) or ("" if len(text) < _MAX_WORD and not text.strip(" \t\r\n[]{}") else "?")
+
+
+def _words(value: object) -> list[str]:
+    """Of one value, or of a list of them."""
+    entries = value[:_MAX_PARTS] if isinstance(value, list) else [value]
+    return [_word(each) for each in entries if not isinstance(each, list | dict)]
 
 
 def advice(wish: Wish, arguments: Mapping[str, str], nested: bool = False) -> str:

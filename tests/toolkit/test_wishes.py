@@ -53,6 +53,19 @@ def refusal(tool, sent):
         ("post", {"options": {"schedule": "9am"}}, "call at that time"),
         *(("post", {name: True}, "dry_run") for name in ("preview", "validate_only", "testMode")),
         ("post", {"mode": "preview"}, "dry_run"),
+        ("post", {"dry_run_enabled": True}, "use dry_run"),
+        ("post", {"flags": ["dry-run"]}, "use dry_run"),
+        ("post", {"metadata": {"dryRun": True}}, "use dry_run, at the top level"),
+        ("post", {"options": {"reply_rule": []}}, "use reply_rule, at the top level"),
+        ("mute", {"actor": "bob.test", "options": {"only_reposts": True}}, "use only_reposts"),
+        ("post", {"threadgate": {"allow": []}}, "use reply_rule"),
+        ("post", {"who_can_quote": "none"}, "use quotes"),
+        ("post", {"quote_policy": "off"}, "use quotes"),
+        ("post", {"quote_of": POST}, "use quote"),
+        ("post", {"image_file_path": "a.png"}, "use images"),
+        ("post", {"wait_until": "9am"}, "call at that time"),
+        ("post", {"post_in_minutes": 5}, "call at that time"),
+        ("post_thread", {"reply_to": "null", "root_uri": POST}, "use reply_to"),
         ("post", {"status": "draft"}, "save_draft"),
         ("post", {"visibility": "unlisted"}, "is public"),
         ("post", {"publish": False}, "held back"),
@@ -117,6 +130,8 @@ def test_a_wish_is_refused_with_what_to_use(tool, sent, instead):
             "reply",
             {"parent_uri": POST, "parent_cid": "bafy", "root_uri": OTHER, "author": "b.test"},
         ),
+        ("post", {"options": {"dry_run": False, "rich": "false", "langs": None}}),
+        ("post", {"disable_quotes": "no", "who_can_quote": "anyone", "threadgate": {}}),
         ("follow", {"account": "bob.test"}),
         ("bookmark", {"private": True}),
         ("save_draft", {"draft": True}),
@@ -127,6 +142,30 @@ def test_what_asks_for_nothing_new_is_ignored_and_named(tool, sent):
     arguments = read(tool, sent)
     assert arguments.ignored == list(sent)
     assert all(f'"{name}"' in arguments.warning for name in sent)
+
+
+def test_a_dry_run_grants_any_other_request_for_one():
+    sent = {"publish": False, "mode": "preview", "preview": "yes"}
+    assert read("post", sent | {"dry_run": True}).ignored == list(sent)
+    assert len(refusal("post", sent | {"dry_run": False}).details["problems"]) == len(sent)
+
+
+def test_every_write_declares_the_warning():
+    for entry in CATALOGUE._entries(NETWORK, "json", tuple(CATALOGUE.tools)):
+        if not entry["annotations"]["readOnlyHint"]:
+            assert "warning" in entry["outputSchema"]["properties"], entry["name"]
+
+
+async def test_an_entry_after_a_filler_is_refused_under_its_own_index(agent):
+    images = [{"data": "", "alt": ""}, PICTURE]
+    for tool, sent, path in [
+        ("post", {"text": "a", "images": images}, "images[1]"),
+        ("post", {"text": "a", "images": [images[0], {"data": "QUJD"}, PICTURE]}, "images[1].alt"),
+        ("post_thread", {"posts": [{"text": "a", "images": images}]}, "posts[0].images[1]"),
+    ]:
+        refused = await agent.refused("invalid_image", tool, **sent)
+        assert refused["argument"] == refused["problems"][0]["path"] == path
+        assert refused["message"].startswith(f"{path} ")
 
 
 def test_every_write_without_a_dry_run_refuses_one():

@@ -104,7 +104,8 @@ async def create_starter_pack(call: WriteCall, arguments: CreatePackArguments) -
 @Tool.write(prepares=True)
 async def update_starter_pack(call: WriteCall, arguments: UpdatePackArguments) -> EditReceipt:
     """
-    Change one of your starter packs. What you leave out is kept, and feeds replaces them all.
+    Change one of your starter packs. What you leave out is kept; an empty description removes it.
+    feeds replaces them all, so [] removes them.
     For its accounts, use add_to_list and remove_from_list.
     """
     uri, feeds = arguments.uri, arguments.feeds

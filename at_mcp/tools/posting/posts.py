@@ -148,11 +148,13 @@ async def _publish(
     digest = fingerprint(arguments, prepared, reply_to, reply_rule)
     upload = call.rehearse_upload if arguments.dry_run else call.upload
     composer = Composer(call, prepared, reply_to, reply_rule, upload)
+    ack = isinstance(arguments, ReplyArguments) and arguments.ack
     if arguments.dry_run:
         rehearsal = await rehearse(call, digest, key, composer.compose, composer.upload)
         first, *rest = dry_run_receipts(call, action, prepared, rehearsal)
+        if ack:
+            first = evolve(first, would_acknowledge=inbox_of(call) is not None)
     else:
-        ack = isinstance(arguments, ReplyArguments) and arguments.ack
         event = event_id(call.did, reply_to) if ack and reply_to and inbox_of(call) else None
         published = await publish(call, digest, key, composer.compose, composer.upload, event)
         first, *rest = post_receipts(call, action, prepared, published)

@@ -58,6 +58,7 @@ class PostReceipt(Receipt):
     link_card: dict[str, Any] | None
     who_may_reply: str | UnsetType = UNSET
     acknowledged: bool | UnsetType = UNSET
+    would_acknowledge: bool | UnsetType = UNSET
     preview: Preview | UnsetType = UNSET
     quota: QuotaCost | UnsetType = UNSET
 
@@ -175,6 +176,12 @@ def dry_run_text(receipt: PostReceipt | ThreadReceipt, arguments: object) -> Tex
     )
 
 
+def _ack_text(has_inbox: bool) -> Text:
+    if has_inbox:
+        return say("ack: it would take the post that it answers out of the inbox")
+    return say("ack: it would acknowledge nothing, since this account's events go to a webhook")
+
+
 def _post_text(post: PostReceipt) -> Text:
     assert post.preview is not UNSET
     unresolved, saved = post.unresolved_mentions, post.from_saved_settings
@@ -183,6 +190,7 @@ def _post_text(post: PostReceipt) -> Text:
         say("earlier post: {}", identifier(post.uri)) if post.uri else None,
         say("in reply to {}", identifier(post.reply_to)) if post.reply_to else None,
         preview_text(post.text, post.preview),
+        None if post.would_acknowledge is UNSET else _ack_text(post.would_acknowledge),
         None if post.who_may_reply is UNSET else say("who may reply: {}", post.who_may_reply),
         say("from saved settings: {}", join(", ", map(identifier, saved))) if saved else None,
         say("unresolved_mentions: {}", join(", ", unresolved)) if unresolved else None,

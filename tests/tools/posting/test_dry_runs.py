@@ -75,6 +75,13 @@ async def test_a_dry_run_of_a_thread_or_reply_in_every_format(rig, agent, bob):
     assert not writes(rig)
 
 
+async def test_a_dry_run_says_that_it_would_acknowledge(agent, bob):
+    reply = {"uri": bob.post("hello")["uri"], "text": "hi", "dry_run": True}
+    shown = await agent.call("reply", **reply, ack=True)
+    assert shown["would_acknowledge"] and "out of the inbox" in shown.text
+    assert "inbox" not in (await agent.call("reply", **reply)).text
+
+
 async def test_a_dry_run_is_refused_as_the_call_would_be(rig, bob):
     agent = await rig.agent(write_limit=2)
     gone = f"at://{bob.did}/app.bsky.feed.post/3lbqmkbbcd222"
