@@ -265,17 +265,14 @@ def _take_format(given: Json, granted: Format) -> tuple[Json, Format]:
     """
     A read's own arguments, and the format that its unlisted `format` argument leads to.
 
-    That can add structure but never remove it: a client that was shown an output schema
-    rejects a result that has none.
+    That never removes structure: a client that was shown an output schema rejects a result that
+    has none.
     """
-    asked = given.get("format") or ""
-    if not isinstance(asked, str) or (asked := asked.strip().lower()) not in (
-        *get_args(Format),
-        "",
-    ):
+    asked: Any = str(given.get("format") or "").strip().lower() or granted
+    if asked not in get_args(Format):
         return given, granted
     own = {name: value for name, value in given.items() if name != "format"}
-    return own, "json" if asked == "json" else granted
+    return own, granted if granted == "json" else asked
 
 
 def _validate(method: str, modern: bool, params: object) -> None:

@@ -41,12 +41,21 @@ def short_reference(uri: str, handle: str | None = None) -> str:
     """
     A post as `handle/rkey`, with the DID where the handle is unknown or invalid.
 
-    Any other record keeps its `uri`.
+    Any other record keeps its `uri`. So does a post whose key would be read as a misspelling of
+    another's, or its author could show one post and have the other reposted.
     """
     match uri.split("/"):
-        case ["at:", "", did, collection, key] if collection.endswith(".feed.post"):
+        case ["at:", "", did, _, key] if is_post(uri) and _tidy_key(key) == key:
             return f"{_name(did, handle)}/{key}"
     return uri
+
+
+def is_post(uri: str) -> bool:
+    return uri.rpartition("/")[0].endswith(".feed.post")
+
+
+def _tidy_key(key: str) -> str:
+    return tidied if is_tid(tidied := key.lower().rstrip(".")) else key
 
 
 def _name(did: str, handle: str | None) -> str:
@@ -61,10 +70,10 @@ def read_short_reference(network: Network, text: str, any_key: bool = False) -> 
     """
     if not (match := _SHORT_REFERENCE.fullmatch(text)):
         return None
-    actor, key = tidy_actor(match["actor"]), match["key"]
-    if is_tid(tidied := key.lower().rstrip(".")):
-        key = tidied
-    elif not any_key or "://" in text or f".{actor}/".endswith(f".{_place(network.web)}"):
+    actor, key = tidy_actor(match["actor"]), _tidy_key(match["key"])
+    if not is_tid(key) and (
+        not any_key or "://" in text or f".{actor}/".endswith(f".{_place(network.web)}")
+    ):
         # An AT URI of a collection, or one of the app's pages or short links.
         return None
     well_formed = is_actor(actor) and is_record_key(key)

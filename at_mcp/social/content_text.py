@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from at_mcp.protocol.links import short_reference
+from at_mcp.protocol.links import is_post, short_reference
 from at_mcp.protocol.syntax import parse_time
 from at_mcp.social.content import Authored, Body, Card, Content, Counts, Quote
 from at_mcp.social.fields import abridged_text
@@ -46,9 +46,9 @@ def heading_text(post: Authored, brief: bool = False, compact: bool = False) -> 
 
 def _referring_byline(post: Authored, brief: bool) -> Text:
     """The short reference begins with the author's handle, so it stands in for that."""
-    reference = short_reference(post.uri or "", post.author)
-    if reference == (post.uri or ""):
-        return byline_text(post, brief)
+    uri = post.uri or ""
+    if (reference := short_reference(uri, post.author)) == uri:
+        return join(" ", [byline_text(post, brief), identifier(uri) if is_post(uri) else None])
     name = identifier(reference)
     if not reference.startswith("did:"):
         name = say("@{}", name)

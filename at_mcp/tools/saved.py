@@ -20,7 +20,7 @@ from at_mcp.social.pages import Listing, Page
 from at_mcp.social.posts import Post, brief_post_text, post_status, post_text
 from at_mcp.social.profiles import field_text
 from at_mcp.social.style import PLAIN, Style
-from at_mcp.social.text import Text, address, counted, fenced, join, lines, say
+from at_mcp.social.text import Text, address, counted, fenced, join, lines, say, time_text
 from at_mcp.toolkit.argument_types import PageArguments, PostUri, arg
 from at_mcp.toolkit.declaration import Family, Tool
 from at_mcp.toolkit.paging import PostPageArguments, read_page
@@ -185,16 +185,16 @@ def _draft_post(post: Json) -> DraftPost:
     )
 
 
-def _draft_text(draft: Draft) -> Text:
-    heading = [field_text(say("id"), draft.id), field_text(say("saved"), draft.updated_at)]
+def _draft_text(draft: Draft, style: Style = PLAIN) -> Text:
+    saved = draft.updated_at and say("saved: {}", time_text(draft.updated_at, style.compact))
     return lines(
-        join(" ", heading),
-        join("\nthen:\n", map(_draft_post_text, draft.posts)),
+        join(" ", [field_text(say("id"), draft.id), saved]),
+        join("\nthen:\n", [_draft_post_text(post, style) for post in draft.posts]),
         abridged_text(draft.abridged, is_record=False),
     )
 
 
-def _draft_post_text(post: DraftPost) -> Text:
+def _draft_post_text(post: DraftPost, style: Style) -> Text:
     media = [
         counted(len(post.images), "picture", "pictures"),
         counted(len(post.videos), "video", "videos"),
@@ -203,11 +203,11 @@ def _draft_post_text(post: DraftPost) -> Text:
         fenced(post.text),
         join(", ", media),
         post.link and say("link: {}", address(post.link)),
-        field_text(say("quotes"), post.quote),
+        post.quote and say("quotes: {}", post_reference(post.quote, compact=style.compact)),
     )
 
 
-DRAFTS = Listing(say("drafts"), draft_of, _draft_text)
+DRAFTS = Listing(say("drafts"), draft_of, _draft_text, render_compactly=_draft_text)
 
 
 @Tool.read(text=DRAFTS.text)

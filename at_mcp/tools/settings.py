@@ -1,5 +1,6 @@
 """The app's settings screens."""
 
+from functools import partial
 from typing import Annotated, Literal
 
 from attrs import asdict, fields_dict, frozen
@@ -31,7 +32,7 @@ from at_mcp.social.preferences import (
     declared_adult,
     saved_feeds,
 )
-from at_mcp.social.text import Text, clipped, identifier, indented, join, lines, say
+from at_mcp.social.text import Text, clipped, identifier, indented, join, lines, say, time_text
 from at_mcp.toolkit.argument_types import NoArguments, ReplyRule, arg
 from at_mcp.toolkit.declaration import Family, Tool
 from at_mcp.toolkit.receipts import ChangeReceipt
@@ -92,7 +93,7 @@ def preferences_summary(
     )
 
 
-def preferences_text(summary: PreferencesSummary, _: object) -> Text:
+def preferences_text(summary: PreferencesSummary, _: object, compact: bool = False) -> Text:
     return lines(
         *(setting_text(kind, asdict(getattr(summary, kind))) for kind in SCREENS),
         setting_text("content_labels", summary.content_labels),
@@ -101,7 +102,7 @@ def preferences_text(summary: PreferencesSummary, _: object) -> Text:
         _section(say("app_pinned_feeds"), [_feed(feed) for feed in summary.app_pinned_feeds])
         if summary.app_pinned_feeds
         else None,
-        _section(say("muted_words"), [_word(word) for word in summary.muted_words]),
+        _section(say("muted_words"), [_word(word, compact) for word in summary.muted_words]),
     )
 
 
@@ -115,20 +116,20 @@ def _feed(feed: SavedFeed) -> Text:
     return join(" ", [identifier(feed.type), identifier(feed.value), pinned])
 
 
-def _word(word: MutedWord) -> Text:
+def _word(word: MutedWord, compact: bool) -> Text:
     return join(
         ", ",
         [
             say("{}", word.value),
             say("tags only") if word.tags_only else None,
             say("only from accounts not followed") if word.only_non_followed else None,
-            word.expires_at and say("until {}", identifier(word.expires_at)),
+            word.expires_at and say("until {}", time_text(word.expires_at, compact)),
             say("expired") if word.expired else None,
         ],
     )
 
 
-@Tool.read(text=preferences_text)
+@Tool.read(text=preferences_text, compact=partial(preferences_text, compact=True))
 async def get_preferences(call: Call, arguments: NoArguments) -> PreferencesSummary:
     """
     Your settings, saved feeds, muted words, labelers and label settings.

@@ -1,5 +1,7 @@
 """What each format gives a host, and who chooses it."""
 
+import re
+
 from support.pictures import swatch
 from support.rig import tool_call
 
@@ -29,6 +31,24 @@ async def test_the_text_format_reads_as_text_alone(rig, network):
     assert (await other.call("get_timeline"))["count"] == 2
     pictures = await other.call("get_post_images", uri=posts[0]["uri"])
     assert pictures.data is None and [each.type for each in pictures.content] == ["text", "image"]
+
+
+async def test_a_read_may_ask_for_the_other_plain_format(rig, agent, network):
+    uri = agent.person.post("tea")["uri"]
+    network.settle()
+    for granted, asked in ("text", "compact"), ("compact", "text"):
+        client = await rig.client(format=granted)
+        for format in asked, granted:
+            page = await client.call("get_timeline", format=format)
+            assert "> tea" in page.text and (uri in page.text) == (format == "text")
+
+
+async def test_a_muted_word_s_end_is_to_the_minute_in_compact(rig, agent):
+    await agent.call("mute_word", value="tea", duration="7d")
+
+    preferences = await (await rig.client(format="compact")).call("get_preferences")
+
+    assert re.search(r"until \S+T\d\d:\d\dZ", preferences.text)
 
 
 async def test_a_listed_output_schema_is_honoured_even_when_text_is_asked_for(agent):

@@ -6,12 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from at_mcp.protocol.links import read_short_reference
 from at_mcp.protocol.network import load_network
 from at_mcp.social.notifications import NOTIFICATIONS
 from at_mcp.social.pages import Page, ShownItems
 from at_mcp.social.posts import FEED_POSTS, compact_post_text, post_of
 from at_mcp.social.profiles import ACCOUNTS
 from at_mcp.social.style import COMPACT
+from at_mcp.tools.discovery.suggestions import TRENDS
+from at_mcp.tools.saved import DRAFTS
 from support.posts import post_view
 from support.views import RICH_ITEM, RICH_NOTIFICATION, RICH_PROFILE
 
@@ -44,6 +47,25 @@ def test_every_word_but_references_and_seconds_is_kept(listing, view):
     content = re.sub(r"uri: .*|link: \S+|at://\S+|:\d\d\.\d+Z|about", "", text)
     assert set(re.findall(r"\w+", content)) <= set(re.findall(r"\w+", compact.replace("Z", "")))
     assert not re.search(r"feed\.post|bafy|:\d\d:\d\d", compact)
+
+
+@pytest.mark.parametrize(
+    ("listing", "field"), [(DRAFTS, "updatedAt"), (TRENDS, "startedAt")], ids=["draft", "trend"]
+)
+def test_other_times_are_to_the_minute_too(listing, field):
+    item = listing.summary(NETWORK, {"id": "a", "topic": "tea", field: "2026-03-01T09:30:15.000Z"})
+
+    assert listing.shown(item, style=COMPACT) == listing.shown(item).replace(":15.000", "")
+
+
+@pytest.mark.parametrize("key", ["3MFZ4KQ2XBC2A", "3mfz4kq2xbc2a."])
+def test_a_key_that_would_be_read_as_another_post_s_is_not_shortened(key):
+    post = post_of(NETWORK, post_view(key, "bait"))
+
+    heading = compact_post_text(post).partition("\n")[0].split()
+
+    assert post.uri in heading and f"@{post.author}" in heading
+    assert not any(read_short_reference(NETWORK, word, any_key=True) for word in heading)
 
 
 def test_a_follow_is_marked_without_its_record():

@@ -22,7 +22,8 @@ from at_mcp.social.lists import (
 )
 from at_mcp.social.pages import ROOM, Item, Listing, Page
 from at_mcp.social.profiles import ACCOUNTS, Profile, field_text
-from at_mcp.social.text import Text, address, counted, join, lines, say, shortened
+from at_mcp.social.style import PLAIN, Style
+from at_mcp.social.text import Text, address, counted, join, lines, say, shortened, time_text
 from at_mcp.toolkit.argument_types import DEFAULT_PAGE, Actor, PageArguments, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.paging import fetch_page, querying, views_in, whole_page
@@ -74,12 +75,12 @@ def trend_of(network: Network, view: Json) -> Trend:
     )
 
 
-def trend_text(trend: Trend) -> Text:
+def trend_text(trend: Trend, style: Style = PLAIN) -> Text:
     facts = [
         counted(trend.post_count, "post", "posts"),
         field_text(say("status"), trend.status),
         field_text(say("category"), trend.category),
-        field_text(say("since"), trend.started_at),
+        trend.started_at and say("since: {}", time_text(trend.started_at, style.compact)),
     ]
     return lines(
         shortened(trend.display_name or trend.topic or "", _WORDS_LIMIT),
@@ -91,7 +92,7 @@ def trend_text(trend: Trend) -> Text:
     )
 
 
-TRENDS = Listing(say("trends"), trend_of, trend_text)
+TRENDS = Listing(say("trends"), trend_of, trend_text, render_compactly=trend_text)
 
 
 @frozen(kw_only=True)

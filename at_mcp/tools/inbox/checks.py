@@ -18,7 +18,7 @@ from attrs import define, field
 
 from at_mcp.accounts.call import Call
 from at_mcp.accounts.repository import Repository
-from at_mcp.errors import CallError, Unreadable
+from at_mcp.errors import CallError
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json, KeyMaker, parse_time
@@ -32,7 +32,7 @@ from at_mcp.tools.inbox.events import InboxEvent
 from at_mcp.util.deferreds import gather
 
 EARLIER_POSTS = 3
-OWN_PAGES, _OWN_PAGE_SIZE = 5, 100
+OWN_PAGES = 5
 MISSING_POSTS = 20
 # An answer's key is a time on the clock of whichever client wrote it.
 _CLOCK_SLACK_SECONDS = 3600
@@ -80,33 +80,18 @@ class Checks:
 
     async def _find_answers(self, posts: list[InboxEvent]) -> None:
         """From the repository, newest first, so that another client's answer counts at once."""
-        call, waiting = self._call, {event.uri: event for event in posts}
-        if not waiting:
-            return
-        collection = call.network.nsid("feed.post")
-        pages = call.pages(
-            Method.pds("com.atproto.repo.listRecords"),
-            repo=call.did,
-            collection=collection,
-            limit=_OWN_PAGE_SIZE,
-        )
-        pages_left = OWN_PAGES
-        async for page in pages:
-            if not isinstance(page.get("records"), list):
-                raise Unreadable
-            reached = None
-            for record in children(page, "records"):
-                if uri := string(record, "uri"):
-                    reached = uri.rpartition("/")[2]
-                    if event := waiting.pop(reply_uri(child(record, "value"), "parent"), None):
-                        event.answer(uri)
-            for event in [*waiting.values()]:
-                if reached and reached < _earliest_answer(event):
-                    waiting.pop(event.uri).checked("answered")
-            if not (waiting and (pages_left := pages_left - 1)):
+        call, waiting, cursor = self._call, {event.uri: event for event in posts}, None
+        for _ in range(OWN_PAGES):
+            if not waiting:
                 return
-        for event in waiting.values():
-            event.checked("answered")
+            records, cursor = await Repository(call).page(call.network.nsid("feed.post"), cursor)
+            for record in records:
+                if event := waiting.pop(reply_uri(record.value, "parent"), None):
+                    event.answer(record.uri)
+            reached = records and records[-1].uri.rpartition("/")[2]
+            for event in [*waiting.values()]:
+                if cursor is None or (reached and reached < _earliest_answer(event)):
+                    waiting.pop(event.uri).checked("answered")
 
     async def _look_at(self, posts: list[InboxEvent]) -> None:
         call, missing = self._call, list[InboxEvent]()

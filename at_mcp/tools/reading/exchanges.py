@@ -1,5 +1,6 @@
 """What the account has said to another, found in its own repository."""
 
+from collections.abc import Container
 from functools import partial
 
 from attrs import define, evolve, field, frozen
@@ -12,6 +13,7 @@ from at_mcp.protocol.network import Network
 from at_mcp.protocol.records import Record
 from at_mcp.protocol.syntax import AtUri, Json, is_record_key
 from at_mcp.social.content import reply_uri
+from at_mcp.social.content_text import post_reference
 from at_mcp.social.fields import child, children, kind_of, string
 from at_mcp.social.labels import unmoderated_text
 from at_mcp.social.pages import Listing, Page
@@ -145,7 +147,10 @@ def _moderated(moderation: ModeratedRead, network: Network, view: Json) -> Excha
     return exchange
 
 
-def _exchange_text(exchange: Exchange, style: Style = PLAIN) -> Text:
+def _exchange_text(
+    exchange: Exchange, style: Style = PLAIN, repeats: Container[str | None] = ()
+) -> Text:
+    """`repeats` has the posts whose parent is shown with an exchange above."""
     post, parent = exchange.post, exchange.parent
     assert post is not None
     if style.compact:
@@ -154,10 +159,12 @@ def _exchange_text(exchange: Exchange, style: Style = PLAIN) -> Text:
     own = say("your {}: {}", kinds, post_text(post, parent is not None, style.compact))
     if parent is None:
         return lines(own, post.reply_to and say("the post that it answered is not shown"))
+    if post.uri in repeats:
+        return lines(own, say("in answer to {} (above)", post_reference(parent.uri, parent.author)))
     return lines(own, say("in answer to:"), indented(post_text(parent, True, style.compact)))
 
 
-EXCHANGES = Listing(say("exchanges"), _exchange_of, _exchange_text, render_compactly=_exchange_text)
+EXCHANGES = Listing(say("exchanges"), _exchange_of, _exchange_text)
 
 
 def _text(page: Exchanges, arguments: AccountPageArguments) -> Text:
@@ -206,7 +213,12 @@ async def get_exchanges(call: Call, arguments: AccountPageArguments) -> Exchange
     ]
     moderation = ModeratedRead(call)
     await moderation.learn({"posts": list(shown.values())})
-    listing = evolve(EXCHANGES, summarise=partial(_moderated, moderation))
+    repeats = {each.record.uri for n, each in enumerate(found) if parents[n] in parents[:n]}
+    listing = evolve(
+        EXCHANGES,
+        summarise=partial(_moderated, moderation),
+        render_compactly=partial(_exchange_text, repeats=repeats),
+    )
     items = await summaries(call, listing, views)
     if left_out := len(found) - len(items):
         searched, more = searched[: searched.index(found[len(items)])], True

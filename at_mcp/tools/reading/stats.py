@@ -157,20 +157,12 @@ def _tally_text(name: Text, tally: Tally, compact: bool) -> Text:
     if not tally.count:
         return say("{}: none.", name)
     totals, unlisted = counts_text(tally), tally.count - len(tally.items)
-    rows = [each for each in tally.items if each.reactions or not compact]
-    if len(rows) < len(tally.items):
-        # They are ranked, so those that were not listed had none either.
-        rest = say("{} more had no reactions.", tally.count - len(rows)) if rows else None
-    elif unlisted:
-        rest = say("{} more are in the totals; get_author_feed has them.", unlisted)
-    else:
-        rest = None
     return lines(
         say("{}: {}, with {} in all. Best first, by the sum of counts:", name, tally.count, totals)
         if totals
         else say("{}: {}, with no reactions.", name, tally.count),
-        *(_row(each, compact) for each in rows),
-        rest,
+        *(_row(each, compact) for each in tally.items),
+        say("{} more are in the totals; get_author_feed has them.", unlisted) if unlisted else None,
     )
 
 

@@ -56,6 +56,19 @@ async def test_exchanges_are_replies_quotes_and_mentions_with_what_they_answered
     assert asked["cid"] not in compact.text
 
 
+async def test_compact_exchanges_show_a_shared_parent_once(rig, agent, network, bob):
+    asked = bob.post("tea?")
+    for answer_text in "please", "with milk":
+        agent.person.reply(asked, answer_text)
+    network.settle()
+
+    compact = await (await rig.client(format="compact")).call("get_exchanges", actor=bob.did)
+
+    assert compact.text.count("> tea?") == 1
+    assert f"in answer to {bob.handle}/{asked['uri'].split('/')[-1]} (above)" in compact.text
+    assert (await agent.call("get_exchanges", actor=bob.did)).text.count("> tea?") == 2
+
+
 async def test_exchanges_need_no_appview(rig, agent, bob):
     agent.person.reply(bob.post("tea?"), "please")
     rig.proxy.on("getPosts", answer(503))
@@ -121,7 +134,7 @@ async def test_stats_rank_own_posts_and_keep_replies_apart(rig, agent, network, 
         await agent.refused("invalid_arguments", "get_post_stats", since=since)
     compact = await (await rig.client(format="compact")).call("get_post_stats")
     assert f"\n{me.handle}/{best['uri'].split('/')[-1]} " in compact.text
-    assert "quiet" not in compact.text and "1 more had no reactions" in compact.text
+    assert '"quiet": no reactions' in compact.text
 
 
 async def test_stats_say_where_they_stopped_and_can_go_on(rig, reader):
