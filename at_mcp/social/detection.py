@@ -39,7 +39,7 @@ _HOST = (
     rf"|{_LABEL}\.(?:{_LABEL}\.(?=[\p{{Latin}}0-9]|[{_LETTER}]++(?:[./]|$|\s)))*{_LAST_LABEL}"
     rf"|[{_LETTER}_-]++)"
 )
-_URL = rf"(?P<scheme>(?i:https?)://){_HOST}{_PORT}{_PATH}"
+_URL = rf"(?P<scheme>(?i:https?)://){_HOST}(?:\.(?=/))?{_PORT}{_PATH}"
 _DOMAIN = (
     r"(?>(?:[\p{Latin}0-9][\p{Latin}0-9-]{0,62}\.){1,20}(?P<tld>\p{Latin}{2,63}))"
     rf"(?![0-9@]|_[{_JOINS}]){_PORT}{_PATH}"

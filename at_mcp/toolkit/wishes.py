@@ -150,7 +150,8 @@ WISHES = (
         | (local|followers?|friends|mutuals|members|subscribers)only | forsuperfollowersonly""",
         _NO_AUDIENCE,
         tools=_PUBLIC,
-        harmless=f"{_NO}|{_ANYONE}",
+        # Visible to "none" may well mean to nobody.
+        harmless=f"false|0|no|off|{_ANYONE}",
     ),
     Wish(
         "a recipient",

@@ -62,6 +62,7 @@ def test_what_surrounds_a_link_or_a_mention_is_no_part_of_it(frame):
         ("https://a.org/b,https://c.org/d(e", ["https://a.org/b", "https://c.org/d"]),
         ("https://youtu.be/abc_ https://a.org/b-", ["https://youtu.be/abc_", "https://a.org/b-"]),
         ("[words](https://a.org/b)", ["https://a.org/b"]),
+        ("https://a.org./b https://c.org.", ["https://a.org./b", "https://c.org"]),
         ("#お茶：https://a.org", ["#お茶", "https://a.org"]),
         ("@a.test/@b.test--hi .@c.test's", ["@a.test", "@b.test", "@c.test"]),
         ("a@b.test é@b.test e\u0301@b.test иван@b.test a_@b.test @a@b.test @b.test_x", []),

@@ -68,6 +68,7 @@ def refusal(tool, sent):
         ("post_thread", {"reply_to": "null", "root_uri": POST}, "use reply_to"),
         ("post", {"status": "draft"}, "save_draft"),
         ("post", {"visibility": "unlisted"}, "is public"),
+        ("post", {"visible_to": "none"}, "is public"),
         ("post", {"publish": False}, "held back"),
         ("post", {"allow_replies": False}, "use reply_rule"),
         ("post", {"who_can_reply": "none"}, "use reply_rule"),
