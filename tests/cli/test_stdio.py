@@ -13,6 +13,7 @@ from twisted.web.server import NOT_DONE_YET
 
 from at_mcp import connect
 from at_mcp.endpoint.dispatch import MAX_MESSAGE_BYTES
+from at_mcp.settings import LEAST_RESULT_BYTES
 from support.client import McpClient
 from support.processes import BIN, Conversation, as_person, environment_of, run
 from support.proxy import Hold
@@ -43,6 +44,20 @@ async def test_stdio_lists_tools_without_a_login_and_explains_a_wrong_password(r
     assert [fields(call)["code"] for call in calls] == ["account_authentication_failed"] * 2
     assert "wrong-password" not in ended.out + ended.err
     assert len(rig.proxy.seen()) == 1
+
+
+async def test_stdio_takes_its_format_and_its_bound_from_the_settings(rig, bob):
+    for _ in range(12):
+        newest = bob.post("茶" * 300)["uri"]
+    rig.network.settle()
+    settings = {"AT_MCP_FORMAT": "compact", "AT_MCP_RESULT_BYTES": str(LEAST_RESULT_BYTES)}
+    script = json.dumps(tool_call("get_author_feed"))
+
+    ended = await run(rig, "at_mcp-stdio", input=script, **as_person(rig, bob), **settings)
+
+    assert len(ended.out.encode()) <= LEAST_RESULT_BYTES
+    text = json.loads(ended.out)["result"]["content"][0]["text"]
+    assert text.startswith(f"1. @{bob.handle}/{newest.split('/')[-1]} ") and "cursor: " in text
 
 
 async def test_stdio_keeps_its_session_and_its_account_to_itself(rig, bob):
