@@ -163,6 +163,21 @@ def parse_time(text: str) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
+_AGE = re.compile(r"(\d{1,4}) *(h|hours?|d|days?|w|weeks?)(?: +ago)?", re.IGNORECASE | re.ASCII)
+_SECONDS = {"h": 3600, "d": 24 * 3600, "w": 7 * 24 * 3600}
+
+
+def is_age(text: str) -> bool:
+    return bool(_AGE.fullmatch(text.strip()))
+
+
+def parse_past(text: str, now: float) -> float:
+    """As `parse_time`, but it also takes an age such as `24h`, `7d` or `2 weeks ago`."""
+    if age := _AGE.fullmatch(text.strip()):
+        return now - int(age[1]) * _SECONDS[age[2][0].lower()]
+    return parse_time(text)
+
+
 def is_loopback(url: str) -> bool:
     try:
         host = urlsplit(url).hostname or ""

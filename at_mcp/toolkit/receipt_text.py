@@ -27,6 +27,9 @@ def receipt_text(
 ) -> Text:
     """A field is shown unless it is known to add nothing, so that a new one cannot be lost."""
     fields = {name: value for name, value in receipt.items() if name not in _ASIDES}
+    if arguments.get("actors"):
+        # It is only the first of them, and would pass for the only one.
+        fields.pop("actor", None)
     unchanged = fields.pop("unchanged", False)
     teller = _Teller(network, [*_named_values(arguments)], unchanged)
     verdict, link = say("unchanged") if unchanged else say("done"), teller.link(fields)
@@ -73,14 +76,13 @@ class _Teller:
                 yield identifier(name) if value is True else say("{} {}", identifier(name), shown)
 
     def _entry(self, fields: Json) -> Text | None:
-        """One of a list, which must say which it is even if the caller named it."""
+        """One of a list, which must say which it is even if the caller or the link named it."""
         if (subject := self._subject(fields)) is None:
             return _bracketed([*self.facts(fields)])
-        told = subject in self._told
         self._told.add(subject)
         if facts := _bracketed([*self.facts(fields)]):
             return say("{} {}", _whole(subject), facts)
-        return None if told else _whole(subject)
+        return _whole(subject)
 
     def _subject(self, fields: Json) -> str | None:
         named = (fields[name] for name in _SUBJECTS if _is_identifier(fields.get(name)))

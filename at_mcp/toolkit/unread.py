@@ -28,7 +28,7 @@ from attrs import define, evolve, field, frozen
 
 from at_mcp.accounts.call import Call
 from at_mcp.errors import invalid
-from at_mcp.protocol.syntax import Json, format_time, parse_time
+from at_mcp.protocol.syntax import Json, format_time, is_age, parse_past, parse_time
 from at_mcp.social.fields import child, string
 from at_mcp.social.labels import unmoderated_text
 from at_mcp.social.pages import Listing, Page
@@ -70,6 +70,9 @@ def unread_text(listing: Listing[T], page: UnreadPage[T], arguments: object) -> 
     position = page.read_position and say(
         "read position: {}", time_text(page.read_position, compact)
     )
+    asked = arguments if isinstance(arguments, UnreadArguments) else UnreadArguments()
+    if compact and position and page.cursor and asked.since and asked.moves_position:
+        position = say("{} (provisional until the last page)", position)
     if page.new_total is None:
         return lines(listing.text(page, arguments), position)
     total = (
@@ -77,8 +80,11 @@ def unread_text(listing: Listing[T], page: UnreadPage[T], arguments: object) -> 
     )
     since = page.since and say("since {}", time_text(page.since, compact))
     heading = say("{}: {}", join(" ", [say("New"), listing.noun, since]), total)
+    # An age would have moved on by the next page, past the oldest items.
+    aged = is_age(asked.since or "")
+    again = say("since: {}", identifier(page.since)) if aged else say("the same since")
     more = page.cursor and say(
-        "More may be new; pass the same since with cursor: {}", identifier(page.cursor)
+        "More may be new; pass {} with cursor: {}", again, identifier(page.cursor)
     )
     footer = lines(unmoderated_text(page.moderation_unread), more, position)
     return join("\n\n", [heading, listing.items_text(page.items, arguments), footer])
@@ -108,18 +114,20 @@ class UnreadArguments(PageArguments):
     """The arguments of a read of a feed that has a read position."""
 
     since: Annotated[
-        str | None, arg("last_read for only what you have not read, or an ISO 8601 time.")
+        str | None, arg("last_read for only the unread, an ISO time, or an age such as 24h.")
     ] = None
     mark_read: Annotated[
-        bool | None, arg("Move your read position. Default: only with last_read.")
+        bool | None,
+        arg("Move your read position, final at the last page. Default: only with last_read."),
     ] = None
 
     def __attrs_post_init__(self) -> None:
         try:
             if self.since and not self.since_last_read:
-                format_time(parse_time(self.since))
+                format_time(parse_past(self.since, now=0))
         except (ValueError, OverflowError):
-            problem = f"must be last_read or an ISO 8601 time, not {excerpt(self.since or '')}"
+            given = excerpt(self.since or "")
+            problem = f"must be last_read, an ISO 8601 time or an age such as 24h, not {given}"
             raise invalid("since", problem) from None
 
     @property
@@ -207,7 +215,7 @@ class UnreadReader(Generic[T]):
         if arguments.since_last_read:
             read = saved or self._first_position()
         else:
-            time = parse_time(arguments.since or "")
+            time = parse_past(arguments.since or "", self.call.now())
             read = ReadPosition(time, nextafter(time, inf))
 
         entries, beyond = await self._scan(place, read)

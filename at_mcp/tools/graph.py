@@ -94,7 +94,7 @@ async def get_followers(call: Call, arguments: AccountPageArguments) -> Page[Pro
 
 @Tool.read(core=True, text=ACCOUNTS.text)
 async def get_follows(call: Call, arguments: AccountPageArguments) -> Page[Profile]:
-    """Whom an account follows."""
+    """Whom an account follows. One not marked "follows you" (followed_by) does not follow you."""
     return await _around(call, arguments, Method.appview("graph.getFollows"), "follows")
 
 

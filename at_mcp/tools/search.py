@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Literal
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code, invalid
@@ -14,9 +14,11 @@ from at_mcp.protocol.records import excess
 from at_mcp.protocol.syntax import (
     Json,
     format_time,
+    is_age,
     is_did,
     is_handle,
     is_language,
+    parse_past,
     parse_time,
     tidy_language,
 )
@@ -39,9 +41,11 @@ _Post = Annotated[str, arg(refers=("feed.post",))]
 
 def _time(text: str) -> str:
     try:
-        return format_time(parse_time(text))
+        return text if is_age(text) else format_time(parse_time(text))
     except (ValueError, OverflowError):
-        raise ValueError("a date or time such as 2026-01-31 or 2026-01-31T08:00:00Z") from None
+        raise ValueError(
+            "a date, time or age such as 2026-01-31, 2026-01-31T08:00:00Z or 24h"
+        ) from None
 
 
 def _language(text: str) -> str:
@@ -117,7 +121,7 @@ class PostSearch(PostPageArguments):
     sort: Annotated[Literal["latest", "top"], arg(code=Code.invalid_search_sort)] = "latest"
     author: _Account | None = None
     mentions: _Account | None = None
-    since: Annotated[str | None, arg("ISO date or time.")] = None
+    since: Annotated[str | None, arg("ISO date or time, or an age such as 24h; until too.")] = None
     until: str | None = None
     all_time: Annotated[bool, arg("false searches only recent posts.")] = True
     lang: Annotated[str | None, arg("Such as en.")] = None
@@ -143,10 +147,15 @@ class PostSearch(PostPageArguments):
     def __attrs_post_init__(self) -> None:
         if not (filters := self._filters()) and not self.replies:
             raise invalid("query", "or at least one filter is required")
+        if self._ages():
+            return  # Their order is checked once `fetch` has made times of them.
         if "since" in filters and "until" in filters and filters["since"] >= filters["until"]:
             raise invalid("until", "must be later than since", Code.invalid_search_filter)
 
     async def fetch(self, call: Call, limit: int, cursor: str | None) -> Json:
+        if ages := self._ages():
+            times: Json = {name: format_time(parse_past(ages[name], call.now())) for name in ages}
+            return await evolve(self, **times).fetch(call, limit, cursor)
         page = {"limit": limit, "cursor": cursor}
         try:
             return await call.query(
@@ -166,6 +175,10 @@ class PostSearch(PostPageArguments):
         return await call.query(
             Method.appview("feed.searchPosts"), **self._for_first_version(), **page
         )
+
+    def _ages(self) -> dict[str, str]:
+        bounds = {"since": self.since, "until": self.until}
+        return {name: text for name, text in bounds.items() if text and is_age(text)}
 
     def _filters(self) -> dict[str, list[str]]:
         """Those that narrow the search, by argument, each as a list of well-formed values."""

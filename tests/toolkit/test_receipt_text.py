@@ -39,8 +39,8 @@ async def test_a_days_writes_answer_in_a_line_with_the_link_and_the_quota(rig, b
     assert replied == f"reply: done {own}/{reply}; quota left: 7 of 9"
     first, second = threaded.split("\n")
     assert first == (
-        f"post_thread: done {own}/{one}; "
-        f'posts {me.did}/{two} (unresolved_mentions ["nobody.test"]); quota left: 5 of 9'
+        f"post_thread: done {own}/{one}; posts {me.did}/{one}, "
+        f'{me.did}/{two} (unresolved_mentions ["nobody.test"]); quota left: 5 of 9'
     )
     assert second.startswith('warning: "No account has')
     assert (await said("like", uri=link, colour="red")).count("colour") == 1
@@ -48,6 +48,20 @@ async def test_a_days_writes_answer_in_a_line_with_the_link_and_the_quota(rig, b
     await said("update_profile", display_name="Old")
     edited = await said("update_profile", display_name="New")
     assert 'previous {display_name: "Old"}' in edited and "New" not in edited
+
+
+def test_a_write_about_several_accounts_does_not_name_only_the_first():
+    receipt = {
+        "list": f"at://{DID}/app.bsky.graph.list/a",
+        "actor": "did:plc:bob",
+        "added_count": 2,
+    }
+
+    def said(**arguments):
+        return receipt_text(BLUESKY, "add_to_list", receipt, arguments, None)
+
+    assert said(actors=["bob.test", "carol.test"]).endswith("/lists/a; added_count 2")
+    assert "actor did:plc:bob" in said(actor="bob.test")
 
 
 def test_remarks_at_any_depth_are_kept_once_and_no_text_breaks_a_line():

@@ -1,5 +1,7 @@
 """Reading only what is new."""
 
+import re
+import time
 from contextlib import suppress
 
 from twisted.internet.defer import CancelledError
@@ -67,6 +69,20 @@ async def test_only_last_read_and_mark_read_move_a_position(reader, rig):
 
     assert first["read_position"] == format_time(START + 120)
     assert await new(reader) == ["4", "3"]
+
+
+async def test_since_takes_an_age_and_a_position_is_provisional_until_the_last_page(reader, rig):
+    now = int(time.time() - START) // 60
+    Timeline(rig).add(now - 10, now - 20, now - 90)
+    compact = await rig.client(format="compact")
+
+    assert await new(reader, since=" 1 Hour ago") == [str(now - 10), str(now - 20)]
+    first = (await compact.call("get_timeline", since="1h", mark_read=True, limit=1)).text
+    since, cursor = re.search(r"pass since: (\S+Z) with cursor: (\S+)", first).groups()
+    last = (await compact.call("get_timeline", since=since, mark_read=True, cursor=cursor)).text
+
+    assert first.endswith("(provisional until the last page)")
+    assert f"> {now - 20}" in last and "read position" in last and "provisional" not in last
 
 
 async def test_a_position_never_passes_an_item_that_was_not_returned(reader, rig):

@@ -127,6 +127,7 @@ async def test_a_malformed_search_is_refused_before_any_request(agent, rig):
         ("since", "yesterday"),
         ("since", "0001-01-01T00:00+05:00"),
         ("until", "2020-01-01"),
+        ("until", "999w"),
         ("lang", "English"),
         ("exclude_domains", ["not a domain"]),
         ("domains", ["a..test"]),

@@ -94,8 +94,12 @@ class Remaining:
 def _events_text(events: Events, arguments: object) -> Text:
     assert isinstance(events.items, _Shown)
     if events.items:
-        shown = len(events.items)
-        summary = say("{} of {} pending. Give their ids to ack_inbox.", shown, events.matching)
+        shown, entries = len(events.items), len(events.items.texts)
+        count = say("{} of {} pending", shown, events.matching)
+        if entries < shown:
+            noun = say("entry") if entries == 1 else say("entries")
+            count = say("{} events, in {} {}", count, entries, noun)
+        summary = say("{}. Give their ids to ack_inbox.", count)
     else:
         summary = say("No events here.")
     others = events.pending - events.matching
@@ -111,6 +115,7 @@ def _events_text(events: Events, arguments: object) -> Text:
 async def get_inbox(call: Call, arguments: GetInboxArguments) -> Events:
     """
     Mentions, replies, quotes, likes and reposts that you have not yet handled, oldest first.
+    Follows are only in get_notifications.
     Posts get the places before reactions. Each stays until you pass its id to ack_inbox,
     or reply with ack. A post says if you have answered it, or it was deleted.
     """

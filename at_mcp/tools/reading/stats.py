@@ -1,6 +1,5 @@
 """How the account's own posts have done."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, zip_longest
@@ -12,7 +11,7 @@ from at_mcp.accounts.call import Call
 from at_mcp.errors import invalid
 from at_mcp.protocol.links import record_link
 from at_mcp.protocol.methods import Method
-from at_mcp.protocol.syntax import Json, format_time, parse_time
+from at_mcp.protocol.syntax import Json, format_time, parse_past
 from at_mcp.social.content import Counts, reply_uri
 from at_mcp.social.content_text import counts_text, post_reference
 from at_mcp.social.fields import child, required, string
@@ -27,8 +26,6 @@ from at_mcp.util.escaping import excerpt
 MAX_PAGES_COUNTED = 10
 _POSTS_PER_PAGE = 100
 _OPENING_LIMIT = 80
-_AGE = re.compile(r"(\d{1,4}) ?(h|hours?|d|days?|w|weeks?)", re.IGNORECASE | re.ASCII)
-_SECONDS = {"h": 3600, "d": 24 * 3600, "w": 7 * 24 * 3600}
 _COUNTS = [each.name for each in fields(Counts)]
 
 
@@ -40,15 +37,10 @@ class StatsArguments:
 
     def __attrs_post_init__(self) -> None:
         try:
-            format_time(self.start(now=0))
+            format_time(parse_past(self.since, now=0))
         except (ValueError, OverflowError):
             problem = f"must be an ISO 8601 time or an age such as 7d, not {excerpt(self.since)}"
             raise invalid("since", problem) from None
-
-    def start(self, now: float) -> float:
-        if age := _AGE.fullmatch(self.since.strip()):
-            return now - int(age[1]) * _SECONDS[age[2][0].lower()]
-        return parse_time(self.since)
 
 
 @define(kw_only=True, slots=False)
@@ -73,18 +65,22 @@ class Tally(Counts):
     """
     The totals of `count` posts, and the leading ones, by the sum of their counts.
 
-    `best` is the URI of the first, unless none had a reaction.
+    `best` is the URI of the first, unless none had a reaction. `most_liked` may be another,
+    and need not be among `items`.
     """
 
     count: int
     best: str | None
+    most_liked: CountedPost | None
     items: list[CountedPost]
 
     @classmethod
     def of(cls, ranked: list[CountedPost]) -> "Tally":
         totals = {name: sum(getattr(each, name) or 0 for each in ranked) for name in _COUNTS}
         best = ranked[0].uri if ranked and ranked[0].reactions else None
-        return cls(count=len(ranked), best=best, items=[], **totals)
+        liked = (each for each in ranked if each.like_count)
+        most_liked = max(liked, key=lambda post: post.like_count or 0, default=None)
+        return cls(count=len(ranked), best=best, most_liked=most_liked, items=[], **totals)
 
 
 @frozen(kw_only=True)
@@ -163,7 +159,13 @@ def _tally_text(name: Text, tally: Tally, compact: bool) -> Text:
         else say("{}: {}, with no reactions.", name, tally.count),
         *(_row(each, compact) for each in tally.items),
         say("{} more are in the totals; get_author_feed has them.", unlisted) if unlisted else None,
+        tally.most_liked and _most_liked_text(tally.most_liked, compact),
     )
+
+
+def _most_liked_text(post: CountedPost, compact: bool) -> Text:
+    reference = post_reference(post.uri, post.author, compact)
+    return say("Most liked: {}, with {}.", reference, post.like_count)
 
 
 def _text(stats: PostStats, arguments: StatsArguments, compact: bool = False) -> Text:
@@ -185,8 +187,8 @@ def _text(stats: PostStats, arguments: StatsArguments, compact: bool = False) ->
 
 @Tool.read(core=True, text=_text, compact=partial(_text, compact=True))
 async def get_post_stats(call: Call, arguments: StatsArguments) -> PostStats:
-    """How your own posts did: their counts, best first, and the totals. Replies are apart."""
-    if (since := arguments.start(call.now())) > call.now():
+    """How your own posts did: counts, best first, totals and the most liked. Replies are apart."""
+    if (since := parse_past(arguments.since, call.now())) > call.now():
         raise invalid("since", f"is in the future; it is now {format_time(call.now())}")
     found, reached, cursor = await _own_posts(call, since, arguments.cursor)
     found.sort(key=lambda post: -post.reactions)

@@ -137,6 +137,22 @@ async def test_stats_rank_own_posts_and_keep_replies_apart(rig, agent, network, 
     assert '"quiet": no reactions' in compact.text
 
 
+async def test_stats_name_the_most_liked_even_if_it_is_not_listed(rig, reader):
+    now = int(time.time())
+    busy = post_view(1, at=now - 60, likeCount=6, replyCount=7)
+    liked = post_view(2, at=now - 120, likeCount=9)
+    rig.proxy.on("getAuthorFeed", serving_feed([busy, liked]), times=None)
+
+    week = await reader.call("get_post_stats", limit=1)
+
+    assert (week["posts"]["best"], week["posts"]["most_liked"]["uri"]) == (
+        busy["uri"],
+        liked["uri"],
+    )
+    assert f"Most liked: {liked['uri']}, with 9." in week.text
+    assert week["replies"]["most_liked"] is None
+
+
 async def test_stats_say_where_they_stopped_and_can_go_on(rig, reader):
     counted, now = stats.MAX_PAGES_COUNTED * 100, int(time.time())
     views = [post_view(n, at=now - 60 * n, likeCount=1) for n in range(1, counted + 301)]
