@@ -27,7 +27,10 @@ T = TypeVar("T")
 # Reads one page, given a limit and the service's cursor.
 Fetch = Callable[[int, str | None], Awaitable[Json]]
 
-Detail = Annotated[Literal["full", "brief"], arg("brief drops counts and links, and cuts text.")]
+Detail = Annotated[
+    Literal["full", "brief"],
+    arg("brief cuts text, and drops counts, names, your likes and card links."),
+]
 
 _KEY_LENGTH = 8
 _MIDPAGE = re.compile(rf"rest~([1-9][0-9]?)~((?:[\w-]{{{_KEY_LENGTH}}})*)~(.*)", re.DOTALL)

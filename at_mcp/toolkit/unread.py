@@ -82,7 +82,7 @@ def unread_text(listing: Listing[T], page: UnreadPage[T], arguments: object) -> 
     heading = say("{}: {}", join(" ", [say("New"), listing.noun, since]), total)
     # An age would have moved on by the next page, past the oldest items.
     aged = is_age(asked.since or "")
-    again = say("since: {}", identifier(page.since)) if aged else say("the same since")
+    again = say("since: {}", identifier(page.since or "")) if aged else say("the same since")
     more = page.cursor and say(
         "More may be new; pass {} with cursor: {}", again, identifier(page.cursor)
     )

@@ -51,6 +51,7 @@ async def test_one_id_acknowledges_just_the_reactions_on_its_line(rig, agent, bo
     compact = await rig.client(format="compact")
     text = await read(rig, compact)
     [fold] = ids(text)
+    assert "3 of 3 pending events, in 1 entry." in text
     assert f"liked by @{bob.handle}, @{carol.handle}; reposted by @{bob.handle} " in text
 
     later = [dave.create("app.bsky.feed.like", subject=post)["uri"] for post in (popular, other)]

@@ -1,5 +1,8 @@
 """Searching for posts and accounts."""
 
+import time
+
+from at_mcp.protocol.syntax import parse_time
 from support.lexicon_stubs import asked, serve
 from support.proxy import answer
 
@@ -116,6 +119,16 @@ async def test_with_v2_off_the_first_version_serves_the_searches_that_it_can(
 
     accounts = await agent.call("search_actors", query=f"@{bob.handle}")
     assert bob.did in [item["did"] for item in accounts["items"]]
+
+
+async def test_ages_are_sent_as_times(agent, rig):
+    serve(rig, SECOND, {"posts": []})
+    began = time.time()
+
+    await agent.call("search_posts", since="2d", until=" 24 Hours")
+
+    for name, age in ("since", 2 * 86400), ("until", 86400):
+        assert began - 1 <= parse_time(asked(rig, SECOND)[name]) + age <= time.time()
 
 
 async def test_a_malformed_search_is_refused_before_any_request(agent, rig):

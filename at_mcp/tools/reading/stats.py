@@ -159,13 +159,13 @@ def _tally_text(name: Text, tally: Tally, compact: bool) -> Text:
         else say("{}: {}, with no reactions.", name, tally.count),
         *(_row(each, compact) for each in tally.items),
         say("{} more are in the totals; get_author_feed has them.", unlisted) if unlisted else None,
-        tally.most_liked and _most_liked_text(tally.most_liked, compact),
+        _most_liked_text(tally.most_liked, compact) if tally.most_liked else None,
     )
 
 
 def _most_liked_text(post: CountedPost, compact: bool) -> Text:
     reference = post_reference(post.uri, post.author, compact)
-    return say("Most liked: {}, with {}.", reference, post.like_count)
+    return say("Most liked: {}, with {}.", reference, post.like_count or 0)
 
 
 def _text(stats: PostStats, arguments: StatsArguments, compact: bool = False) -> Text:
