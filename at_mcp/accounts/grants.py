@@ -10,9 +10,11 @@ from typing import Annotated, Literal, get_args
 import msgspec
 from attrs import asdict, define, field, fields_dict, frozen
 
+from at_mcp.errors import SetupError
 from at_mcp.protocol.syntax import Json, parse_time
 from at_mcp.settings import LEAST_RESULT_BYTES, Format, Settings
 from at_mcp.social.style import Style
+from at_mcp.util.escaping import excerpt
 from at_mcp.util.files import (
     check_keys,
     check_private,
@@ -26,6 +28,7 @@ from at_mcp.util.files import (
 Scope = Literal["read", "write", "manage"]
 SCOPES: tuple[Scope, ...] = get_args(Scope)
 _TOKEN_PREFIX = "kite-"
+_LONGEST_NAME = 64
 
 
 @frozen(kw_only=True)
@@ -34,6 +37,8 @@ class Grant:
 
     id: str
     scope: Scope
+    # The operator's label for it. Several grants may share one.
+    name: str | None = None
     format: Format | None = None
     tools: str | None = None
     result_bytes: Annotated[int, msgspec.Meta(ge=LEAST_RESULT_BYTES)] | None = None
@@ -69,6 +74,13 @@ class IssuedGrant(Grant):
 
     def described(self) -> Json:
         return {name: value for name, value in _entry(self).items() if name != "digest"}
+
+
+def grant_name(text: str) -> str:
+    name = " ".join(text.split())
+    if not (name.isprintable() and 0 < len(name) <= _LONGEST_NAME):
+        raise ValueError(f"must be 1 to {_LONGEST_NAME} printable characters")
+    return name
 
 
 def digest_of(token: str) -> str:
@@ -125,12 +137,24 @@ class GrantFile:
             yield grants
             write_entries(self.path, "grants", [_entry(grant) for grant in grants])
 
+    def revoke(self, grant_id: str) -> IssuedGrant:
+        with self.editing() as grants:
+            revoked = [grant for grant in grants if grant.id == grant_id]
+            if not revoked:
+                # A token given by mistake must not be echoed.
+                shown = excerpt(grant_id, 12)
+                raise SetupError(f"No grant has the id {shown}. List them with: at-mcp grants")
+            grants[:] = [grant for grant in grants if grant.id != grant_id]
+        return revoked[0]
+
     def _grant(self, entry: Json) -> IssuedGrant:
         # A misspelt `expires_at` must not give a grant that never expires.
         check_keys(entry, fields_dict(IssuedGrant))
         grant = msgspec.convert(entry, IssuedGrant)
         if grant.expires_at is not None:
             parse_time(grant.expires_at)
+        if grant.name is not None:
+            grant_name(grant.name)
         if grant.tools is not None:
             self._check_tools(grant.tools)
         return grant

@@ -15,7 +15,7 @@ from twisted.internet.threads import deferToThread
 from at_mcp.accounts.call import Caller
 from at_mcp.accounts.config import AccountConfig, Credentials, editing_accounts, load_accounts
 from at_mcp.accounts.enrolment import confirm_some, enrol, examine, named_in, try_again
-from at_mcp.accounts.grants import Grant
+from at_mcp.accounts.grants import Grant, GrantFile
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import Runtime
@@ -187,6 +187,21 @@ class Operations:
     async def reconnect(self, name: str) -> Json:
         await self.roster.reconnect(name)
         return await self.status()
+
+    @property
+    def _grant_file(self) -> GrantFile:
+        return GrantFile(self.runtime.settings.grants_file, self.toolbox.catalogue.tool_set)
+
+    @_offered
+    async def grants(self, name: str | None = None) -> Json:
+        """Those of the account `name`, or of every account."""
+        issued = await deferToThread(self._grant_file.load)
+        return {"grants": [each.described() for each in issued if name in (None, each.account)]}
+
+    @_offered
+    async def revoke(self, id: str) -> Json:
+        await deferToThread(self._grant_file.revoke, id)
+        return {"grant": id, "revoked": True}
 
     @_offered
     async def call(

@@ -12,7 +12,14 @@ from typing import get_args
 from attrs import frozen
 
 from at_mcp.accounts.config import AccountConfig
-from at_mcp.accounts.grants import SCOPES, IssuedGrant, digest_of, new_grant_id, new_token
+from at_mcp.accounts.grants import (
+    SCOPES,
+    IssuedGrant,
+    digest_of,
+    grant_name,
+    new_grant_id,
+    new_token,
+)
 from at_mcp.cli.declaration import (
     NAME,
     Report,
@@ -29,7 +36,6 @@ from at_mcp.endpoint.addresses import descriptor, mcp_url
 from at_mcp.errors import SetupError
 from at_mcp.protocol.syntax import Json, format_time
 from at_mcp.settings import RESULT_BYTES, Format, Settings, whole_number
-from at_mcp.util.escaping import excerpt
 
 # Several hosts show a model the structure and drop the text, and several cap how many tools
 # all their servers may list together. These terms suit every one.
@@ -158,6 +164,7 @@ def stdio_descriptor(account: AccountConfig, port: int, token: str) -> Json:
 
 @command(
     NAME,
+    option("--name", dest="label", metavar="LABEL", type=grant_name, help="shown in the activity"),
     option("--host", choices=HOSTS, help="print what this host takes, with its defaults"),
     option(
         "--scope",
@@ -195,6 +202,7 @@ def connection(options: Namespace) -> Report:
         account,
         options.expires_in,
         scope=options.scope,
+        name=options.label,
         format=format,
         tools=tools,
         result_bytes=options.result_bytes,
@@ -243,12 +251,7 @@ def grants(options: Namespace) -> Report:
 @command(option("id", metavar="GRANT_ID", type=str, help="as `grants` lists it"))
 def revoke(options: Namespace) -> Report:
     """Revoke a grant, from its next request on."""
-    with grant_file(settings_for(options)).editing() as issued:
-        kept = [grant for grant in issued if grant.id != options.id]
-        if len(kept) == len(issued):
-            # A token given by mistake must not be echoed.
-            shown = excerpt(options.id, 12)
-            raise SetupError(f"No grant has the id {shown}. List them with: at-mcp grants")
-        issued[:] = kept
+    # Not through the daemon: this must work when that does not answer.
+    grant_file(settings_for(options)).revoke(options.id)
     then = "It is refused from its next request on."
     return Report({"grant": options.id, "revoked": True, "next": then}, f"Revoked. {then}")
