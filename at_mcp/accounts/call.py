@@ -10,7 +10,7 @@ from twisted.internet.defer import Deferred, DeferredLock
 
 from at_mcp.accounts.config import AccountConfig
 from at_mcp.accounts.directory import RESOLVE_HANDLE, resolved_did, unresolved
-from at_mcp.accounts.grants import Grant
+from at_mcp.accounts.grants import Grant, IssuedGrant
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.accounts.session import Session
 from at_mcp.accounts.shown import ShownPosts
@@ -28,6 +28,7 @@ from at_mcp.util.deferreds import Deadline, KeyedLock, SingleFlight
 from at_mcp.xrpc.client import Host
 
 T = TypeVar("T")
+OPERATOR = "operator"
 MAX_PAGES = 1000
 _LABELERS_MAX_AGE = 300
 # Polling reads them again only after both, so that it adds little to a sweep at any interval.
@@ -53,6 +54,11 @@ class Caller:
     answered: Deferred[bool] = field(
         factory=lambda: Deferred(lambda answered: answered.callback(False)), init=False
     )
+
+    @property
+    def operator(self) -> bool:
+        """No entry in the grants file can pass for the operator, whatever its id."""
+        return self.grant.id == OPERATOR and not isinstance(self.grant, IssuedGrant)
 
     def settle(self, answered: bool) -> None:
         """Only the first call has an effect."""
@@ -106,6 +112,7 @@ class Identity(Protocol):
     write_lock: DeferredLock
     publishing_locks: KeyedLock
     keys: KeyMaker
+    paused_at: float | None
 
     @property
     def namedServices(self) -> Mapping[str, Any]: ...
@@ -156,6 +163,15 @@ class Call:
 
     def now(self) -> float:
         return self.runtime.clock.seconds()
+
+    @property
+    def paused(self) -> bool:
+        """Whether a pause binds this caller."""
+        return self.identity.paused_at is not None and not self.caller.operator
+
+    def check_pause(self) -> None:
+        if self.paused:
+            raise CallError(Code.account_paused, "The operator has paused this account's writes.")
 
     def after_answer(self, action: Callable[[], Awaitable[object]]) -> None:
         """Do this only if the call succeeds and its caller has been sent the result."""

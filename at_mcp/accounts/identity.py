@@ -36,7 +36,11 @@ class IdentityService(MultiService):
     _log = Logger()
 
     def __init__(
-        self, runtime: Runtime, account: AccountConfig, disconnected: bool = False
+        self,
+        runtime: Runtime,
+        account: AccountConfig,
+        disconnected: bool = False,
+        paused_at: float | None = None,
     ) -> None:
         super().__init__()
         self.name = account.id
@@ -44,6 +48,7 @@ class IdentityService(MultiService):
         self.account = account
         self.did = account.did
         self.disconnected = disconnected
+        self.paused_at = paused_at
         self.session = Session(
             runtime, account.credentials, account.did, account.id, self._await_return
         )

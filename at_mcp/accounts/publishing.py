@@ -37,6 +37,7 @@ from at_mcp.protocol.syntax import AtUri, Json
 from at_mcp.store.database import StateUnavailable, Work
 from at_mcp.store.journal import (
     DOUBT_LIFETIME,
+    KEY_LIFETIME,
     Intent,
     Journal,
     JournalEntry,
@@ -108,6 +109,7 @@ async def publish(
             earlier = await journal.earlier(intent, call.now())
         check_key(earlier, fingerprint)
         if earlier is None:
+            call.check_pause()
             attempt = _Attempt(call, journal, intent, await compose())
             published = await attempt.first()
         else:
@@ -115,6 +117,21 @@ async def publish(
             published = await attempt.repeat(earlier, upload_again)
     call.after_answer(attempt.answered)
     return published
+
+
+async def check_pause_unless_repeating(call: WriteCall, key: str | None) -> None:
+    """
+    Refuse a paused call at once, unless the journal holds a commit that it may repeat.
+
+    Its fingerprint would tell, but that can take a look-up of the handles in its arguments.
+    """
+    if call.paused:
+        with needing_quota():
+            if await Journal(call.runtime.database).may_repeat(
+                intent_of(call, "", key), call.now()
+            ):
+                return
+        call.check_pause()
 
 
 def intent_of(
@@ -174,6 +191,7 @@ class _Attempt:
                     await self._journal.will_acknowledge(earlier.id, event)
             if published := await self._read_back(earlier):
                 return published
+            self._call.check_pause()
             await upload_again()
             async with self._call.turn(READ_BACK_SECONDS + _SEND_SECONDS):
                 # `delete_post` may have had its turn since we looked.
@@ -253,13 +271,17 @@ class _Attempt:
         assert self.entry is not None
         cause = cause.cause if isinstance(cause, OutcomeUnknown) else cause
         # A quota or a rate limit can put the repeat off for longer than a doubt is kept.
-        repeat_at = self._call.now() + cause.details.get("retry_after", 0)
+        # So can a pause, which has no known end.
+        paused = cause.code is Code.account_paused
+        wait = KEY_LIFETIME if paused else cause.details.get("retry_after", 0)
+        repeat_at = self._call.now() + wait
         with suppress(StateUnavailable):
             await self._journal.still_in_doubt(self.entry, repeat_at)
         details = {name: cause.details.get(name) for name in ("retry_after", "resets_at")}
         details["uri"] = self._posts[0]
-        if cause.code is Code.write_quota_exhausted:
-            advice = "The first call may yet land. After the reset, repeat this very call."
+        if paused or cause.code is Code.write_quota_exhausted:
+            when = "Once it is resumed" if paused else "After the reset"
+            advice = f"The first call may yet land. {when}, repeat this very call."
             return CallError(cause.code, cause.reason, advice=advice, outcome="unknown", **details)
         minutes = DOUBT_LIFETIME // 60
         how = "with the same idempotency_key" if self._intent.key else f"within {minutes} minutes"

@@ -39,6 +39,8 @@ async def rehearse(
     with needing_quota():
         earlier = await Journal(database).peek(intent_of(call, fingerprint, key), call.now())
     check_key(earlier, fingerprint)
+    if earlier is None:
+        call.check_pause()
     commit = Commit.of(earlier) if earlier else await compose()
     records = [write.record for write in commit.writes]
     published = Published(records, commit.notes)
@@ -48,6 +50,7 @@ async def rehearse(
             gone = [record.uri for record, there in zip(records, found, strict=True) if not there]
             published = Published(records, commit.notes, unchanged=True, gone=frozenset(gone))
         else:
+            call.check_pause()
             await upload_again()
     slots = 0
     if not published.unchanged:

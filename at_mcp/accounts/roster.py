@@ -13,7 +13,7 @@ from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.errors import CallError, Code, SetupError
 from at_mcp.store.database import StateUnavailable
-from at_mcp.store.sessions import Disconnects, Sessions
+from at_mcp.store.sessions import Disconnects, Pauses, Sessions
 from at_mcp.util.deferreds import gather
 from at_mcp.util.escaping import excerpt
 
@@ -39,6 +39,7 @@ class Roster(MultiService):
         self._children = children
         self._identities: dict[str, IdentityService] = {}
         self._disconnects = Disconnects(runtime.database)
+        self._pauses = Pauses(runtime.database)
         # Changes to the roster go one at a time. None waits for a login while it holds this.
         self._changing = DeferredLock()
 
@@ -99,7 +100,7 @@ class Roster(MultiService):
     async def _become(self, plan: Callable[[], list[AccountConfig]]) -> None:
         async with self._changing:
             accounts = plan()
-            disconnected = await self._disconnects.all()
+            disconnected, pauses = await self._disconnects.all(), await self._pauses.all()
             wanted = {account.id: account for account in accounts}
             outdated = []
             for name, identity in self._identities.items():
@@ -116,7 +117,7 @@ class Roster(MultiService):
                 del self._identities[identity.account.id]
             for account in accounts:
                 if account.id not in self._identities:
-                    self._add(account, account.did in disconnected)
+                    self._add(account, account.did in disconnected, pauses.get(account.did))
             sessions = Sessions(self.runtime.database)
             try:
                 await gather(sessions.forget(each.digest) for each in stale)
@@ -132,7 +133,7 @@ class Roster(MultiService):
             await self._disconnects.add(identity.did)
             identity.disconnected = True
             await self._retire(identity)
-            self._add(identity.account, disconnected=True)
+            self._add(identity.account, disconnected=True, paused_at=identity.paused_at)
 
     async def reconnect(self, name: str) -> None:
         """Raises `CallError`, and leaves the account as it was, if it cannot log in."""
@@ -148,13 +149,25 @@ class Roster(MultiService):
                 identity.disconnected = False
                 self._start(identity)
 
+    async def set_paused(self, name: str, paused: bool) -> bool:
+        """Pause or resume, once that is saved. Returns whether it changed anything."""
+        await self.named(name)
+        async with self._changing:
+            identity, now = self._current(name), self.runtime.clock.seconds()
+            if paused == (identity.paused_at is not None):
+                return False
+            did = identity.did
+            await (self._pauses.add(did, now) if paused else self._pauses.remove(did))
+            identity.paused_at = now if paused else None
+            return True
+
     def _current(self, name: str) -> IdentityService:
         if name not in self._identities:
             raise SetupError(f"The account {name} was removed meanwhile.")
         return self._identities[name]
 
-    def _add(self, account: AccountConfig, disconnected: bool) -> None:
-        identity = IdentityService(self.runtime, account, disconnected)
+    def _add(self, account: AccountConfig, disconnected: bool, paused_at: float | None) -> None:
+        identity = IdentityService(self.runtime, account, disconnected, paused_at)
         self._identities[account.id] = identity
         if not disconnected:
             self._start(identity)

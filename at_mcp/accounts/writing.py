@@ -70,6 +70,7 @@ class WriteCall(Call):
         """A blob's reference. No one sees a blob until a record names it, so it needs no turn."""
 
         def attempt(tokens: Tokens) -> Awaitable[Json]:
+            self.check_pause()
             self._check_rate_limit(_UPLOAD, blob, tokens)
             return self._post(_UPLOAD, blob, tokens)
 
@@ -114,6 +115,7 @@ class WriteCall(Call):
 
         async def attempt(tokens: Tokens) -> Json:
             self.deadline.check(spare)
+            self.check_pause()
             self._check_rate_limit(method, body, tokens)
             self.writing = True
             await self._reserve(body, journalled)

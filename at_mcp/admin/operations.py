@@ -12,7 +12,7 @@ from attrs import asdict, field, frozen
 from twisted.internet.defer import DeferredLock
 from twisted.internet.threads import deferToThread
 
-from at_mcp.accounts.call import Caller
+from at_mcp.accounts.call import OPERATOR, Caller
 from at_mcp.accounts.config import AccountConfig, Credentials, editing_accounts, load_accounts
 from at_mcp.accounts.enrolment import confirm_some, enrol, examine, named_in, try_again
 from at_mcp.accounts.grants import Grant, GrantFile
@@ -21,7 +21,7 @@ from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.errors import SetupError
 from at_mcp.inbound.hub import Inbound
-from at_mcp.protocol.syntax import Json
+from at_mcp.protocol.syntax import Json, format_time
 from at_mcp.store.activity import Activity
 from at_mcp.store.quota import Quotas
 from at_mcp.toolkit.invocation import Toolbox
@@ -29,7 +29,6 @@ from at_mcp.toolkit.results import mcp_result
 from at_mcp.util.deferreds import gather
 from at_mcp.util.escaping import excerpt
 
-OPERATOR = "operator"
 Operation = TypeVar("Operation", bound=Callable[..., Awaitable[Json]])
 _OFFERED: dict[str, Callable[..., Awaitable[Json]]] = {}
 
@@ -37,6 +36,11 @@ _OFFERED: dict[str, Callable[..., Awaitable[Json]]] = {}
 def _offered(operation: Operation) -> Operation:
     _OFFERED[operation.__name__] = operation
     return operation
+
+
+def _pause_of(identity: IdentityService) -> Json:
+    since = identity.paused_at
+    return {"paused": since is not None, "paused_at": None if since is None else format_time(since)}
 
 
 @frozen
@@ -141,8 +145,8 @@ class Operations:
                 "id": name,
                 "handle": account.credentials.handle,
                 "did": account.did,
-                **dict.fromkeys(("running", "ready", "disconnected"), False),
-                **dict.fromkeys(("problem", "write_quota", "inbound", "delivery")),
+                **dict.fromkeys(("running", "ready", "disconnected", "paused"), False),
+                **dict.fromkeys(("problem", "paused_at", "write_quota", "inbound", "delivery")),
                 "configured": True,
                 "needs_reload": True,
                 "login_count": 0,
@@ -171,6 +175,7 @@ class Operations:
             "running": bool(identity.running),
             "ready": identity.ready,
             "disconnected": identity.disconnected,
+            **_pause_of(identity),
             "problem": problem and {"code": problem.code.name, "message": str(problem)},
             "login_count": identity.session.logins,
             "write_quota": asdict(usage),
@@ -182,6 +187,18 @@ class Operations:
     async def disconnect(self, name: str) -> Json:
         await self.roster.disconnect(name)
         return await self.status()
+
+    @_offered
+    async def pause(self, name: str) -> Json:
+        return await self._set_paused(name, True)
+
+    @_offered
+    async def resume(self, name: str) -> Json:
+        return await self._set_paused(name, False)
+
+    async def _set_paused(self, name: str, paused: bool) -> Json:
+        changed = await self.roster.set_paused(name, paused)
+        return {"id": name, **_pause_of(await self.roster.named(name)), "unchanged": not changed}
 
     @_offered
     async def reconnect(self, name: str) -> Json:

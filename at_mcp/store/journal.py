@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from sqlite3 import Connection
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from at_mcp.protocol.syntax import Json
 from at_mcp.store.database import Table, Work, transaction
@@ -139,6 +139,16 @@ class Journal(Table):
     def peek(self, sql: Connection, intent: Intent, now: float) -> JournalEntry | None:
         """As `earlier`, but an entry with no key does not take this one."""
         return _repeated(sql, intent, now)
+
+    @transaction
+    def may_repeat(self, sql: Connection, intent: Intent, now: float) -> bool:
+        """Whether a call with this intent could repeat a commit, whatever its fingerprint."""
+        rows = sql.execute(
+            "SELECT DISTINCT fingerprint FROM journal WHERE did = ? AND caller = ?",
+            (intent.did, intent.grant_id),
+        ).fetchall()
+        intents = [intent, *(evolve(intent, fingerprint=each) for (each,) in rows)]
+        return any(_repeated(sql, each, now) for each in intents)
 
     @transaction
     def get(self, sql: Connection, entry: int) -> JournalEntry | None:

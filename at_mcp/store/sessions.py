@@ -1,4 +1,4 @@
-"""What outlives a restart about logging in: tokens, rate limits and disconnects."""
+"""What outlives a restart about an account: tokens, rate limits, disconnects and pauses."""
 
 from sqlite3 import Connection
 
@@ -86,3 +86,19 @@ class Disconnects(Table):
     @transaction
     def remove(self, sql: Connection, did: str) -> None:
         sql.execute("DELETE FROM disconnects WHERE did = ?", (did,))
+
+
+class Pauses(Table):
+    """The DIDs that the operator has paused, and since when."""
+
+    @transaction
+    def all(self, sql: Connection) -> dict[str, float]:
+        return dict(sql.execute("SELECT did, since FROM pauses"))
+
+    @transaction
+    def add(self, sql: Connection, did: str, now: float) -> None:
+        sql.execute("REPLACE INTO pauses VALUES (?, ?)", (did, now))
+
+    @transaction
+    def remove(self, sql: Connection, did: str) -> None:
+        sql.execute("DELETE FROM pauses WHERE did = ?", (did,))

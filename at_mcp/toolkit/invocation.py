@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any
 
 from attrs import define, evolve, field, frozen
@@ -9,6 +10,7 @@ from twisted.internet.defer import Deferred, ensureDeferred
 
 from at_mcp.accounts.call import Call, Caller, not_served
 from at_mcp.accounts.identity import IdentityService
+from at_mcp.accounts.publishing import check_pause_unless_repeating
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import CallError, Code
@@ -108,10 +110,11 @@ class Toolbox:
             outcome.identity = identity = await find_identity()
             outcome.given.check_account((identity.name, identity.did, identity.handle))
             kind = Call if tool.read_only else WriteCall
+            handle = partial(_handle, outcome=outcome, unresolved=unresolved)
             outcome.result = await (
-                _handle(kind(identity, caller, deadline), outcome)
+                handle(kind(identity, caller, deadline))
                 if tool.options.get("local")
-                else identity.run(caller, lambda call: _handle(call, outcome), deadline, kind)
+                else identity.run(caller, handle, deadline, kind)
             )
         except CallError as error:
             outcome.error = outcome.given.as_given(error)
@@ -121,11 +124,17 @@ class Toolbox:
         return outcome
 
 
-async def _handle(call: Call, outcome: Outcome) -> Any:
+async def _handle(call: Call, outcome: Outcome, unresolved: Any) -> Any:
     tool = outcome.tool
+    if isinstance(call, WriteCall):
+        if hasattr(unresolved, "idempotency_key"):
+            await check_pause_unless_repeating(call, unresolved.idempotency_key)
+        else:
+            call.check_pause()
     async with AsyncExitStack() as held:
         if isinstance(call, WriteCall) and not tool.options.get("prepares"):
             await held.enter_async_context(call.turn())
+            call.check_pause()
         if not (tool.options.get("local") or tool.options.get("offline")):
             await call.ready()
         outcome.arguments = await outcome.given.resolve(call)

@@ -39,6 +39,7 @@ class NetworkSummary:
 @frozen
 class IdentityStatus:
     logged_in: bool
+    paused: bool
     did: str
     handle: str
     login_count: int
@@ -58,6 +59,7 @@ async def identity_status(call: Call, arguments: NoArguments) -> IdentityStatus:
     problem = identity.problem
     return IdentityStatus(
         logged_in=identity.ready,
+        paused=identity.paused_at is not None,
         did=call.did,
         handle=identity.session.handle,
         login_count=identity.session.logins,

@@ -38,7 +38,8 @@ def _status_text(answer: Json) -> str:
     for row in answer["accounts"]:
         name, quota = row["id"], row["write_quota"]
         used = quota and f"{quota['used']}/{quota['limit']}"
-        rows.append((name, row["handle"], state_of(row), used, events_of(row)))
+        state = state_of(row) + (", paused" if row.get("paused") else "")
+        rows.append((name, row["handle"], state, used, events_of(row)))
         troubles = [
             row["problem"] and row["problem"]["message"],
             row["delivery"] and f"Delivery is {stall_of(row['delivery'])}",
@@ -86,6 +87,26 @@ def disconnect(options: Namespace) -> Report:
     """Stop an account's calls, collection and delivery until `reconnect`, across restarts."""
     answer, _ = _ask(options, "disconnect", name=options.name)
     return Report(answer, f"Disconnected {options.name}.")
+
+
+@command(NAME)
+def pause(options: Namespace) -> Report:
+    """
+    Refuse every grant's writes until `resume`, across restarts.
+
+    Reads, collection, `call` and `undo` go on.
+    """
+    answer, _ = _ask(options, "pause", name=options.name)
+    said = "{} was paused already." if answer["unchanged"] else "Paused {}."
+    return Report(answer, said.format(options.name))
+
+
+@command(NAME)
+def resume(options: Namespace) -> Report:
+    """Let a paused account's grants write again."""
+    answer, _ = _ask(options, "resume", name=options.name)
+    said = "{} was not paused." if answer["unchanged"] else "Resumed {}."
+    return Report(answer, said.format(options.name))
 
 
 @command(NAME)
