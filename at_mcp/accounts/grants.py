@@ -39,6 +39,9 @@ class Grant:
     scope: Scope
     # The operator's label for it. Several grants may share one.
     name: str | None = None
+    # Tools or families. They narrow the scope, and `deny` wins.
+    only: tuple[str, ...] | None = None
+    deny: tuple[str, ...] | None = None
     format: Format | None = None
     tools: str | None = None
     result_bytes: Annotated[int, msgspec.Meta(ge=LEAST_RESULT_BYTES)] | None = None
@@ -155,6 +158,10 @@ class GrantFile:
             parse_time(grant.expires_at)
         if grant.name is not None:
             grant_name(grant.name)
+        for name in (*(grant.only or ()), *(grant.deny or ())):
+            self._check_tools(name)
+            if not (name.isidentifier() and name.islower()):
+                raise ValueError(f"{excerpt(name)} must be one name, in lower case")
         if grant.tools is not None:
             self._check_tools(grant.tools)
         return grant

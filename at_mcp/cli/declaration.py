@@ -3,7 +3,7 @@
 import argparse
 import sys
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from attrs import evolve, frozen
 
@@ -13,6 +13,9 @@ from at_mcp.admin import Backend
 from at_mcp.errors import SetupError
 from at_mcp.protocol.syntax import Json
 from at_mcp.settings import Settings, read_settings
+
+if TYPE_CHECKING:
+    from at_mcp.toolkit.catalogue import Catalogue
 
 T = TypeVar("T")
 NO_DAEMON = "The daemon is not running. Start it with: at-mcp serve"
@@ -97,11 +100,15 @@ def saved(settings: Settings) -> dict[str, AccountConfig]:
     return {account.id: account for account in load_accounts(settings.accounts_file)}
 
 
-def check_tool_set(names: str) -> None:
+def catalogue() -> "Catalogue":
     # Imported here: the tools take far longer to load than a command on files takes to run.
     from at_mcp.service import CATALOGUE
 
-    CATALOGUE.tool_set(names)
+    return CATALOGUE
+
+
+def check_tool_set(names: str) -> None:
+    catalogue().tool_set(names)
 
 
 def grant_file(settings: Settings) -> GrantFile:

@@ -26,7 +26,6 @@ from at_mcp.accounts.grants import Grant
 from at_mcp.endpoint.instructions import instructions
 from at_mcp.protocol.syntax import Json
 from at_mcp.settings import Format
-from at_mcp.toolkit.catalogue import check_scope
 from at_mcp.toolkit.invocation import FindIdentity, Toolbox
 from at_mcp.toolkit.results import mcp_result
 from at_mcp.util.deferreds import gather
@@ -138,7 +137,7 @@ class Dispatcher:
             match message:
                 case {"method": "tools/call", "params": {"name": str(name)}}:
                     if tool := self._toolbox.catalogue.tools.get(name):
-                        check_scope(grant, tool)
+                        self._toolbox.catalogue.check_scope(grant, tool)
 
     async def answer_all(
         self, body: object, find_identity: FindIdentity, new_caller: Callable[[], Caller]

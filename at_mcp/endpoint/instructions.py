@@ -1,5 +1,7 @@
 """What a model is told as it connects: how to use the tools, and what it will not find."""
 
+from attrs import evolve
+
 from at_mcp.accounts.grants import Grant
 from at_mcp.protocol.network import Network
 from at_mcp.toolkit.catalogue import Catalogue
@@ -26,6 +28,7 @@ _BEYOND_SCOPE = {
 
 def instructions(catalogue: Catalogue, network: Network, grant: Grant, tool_set: str) -> str:
     lines = [_FOR_ALL.format(network=network), _BEYOND_SCOPE.get(grant.scope)]
+    lines += _narrowing(catalogue, network, grant)
     listed = {tool.name for tool in catalogue.shown(network, grant, tool_set)}
     unlisted = []
     for family in catalogue.families:
@@ -38,3 +41,22 @@ def instructions(catalogue: Catalogue, network: Network, grant: Grant, tool_set:
             "If a job needs one, ask the operator to add it to the tool set."
         )
     return "\n".join(filter(None, lines))
+
+
+def _narrowing(catalogue: Catalogue, network: Network, grant: Grant) -> list[str]:
+    """What the grant lacks of its scope, by the shorter list: of what is left, or what is gone."""
+    kept = catalogue.shown(network, grant, "full")
+    whole = catalogue.shown(network, evolve(grant, only=None, deny=None), "full")
+    gone = [tool for tool in whole if tool not in kept]
+    if not gone:
+        return []
+    verb, tools = ("may use only", kept) if len(kept) < len(gone) else ("may not use", gone)
+    names = ", ".join(tool.name for tool in tools) or "what this network lacks"
+    return [
+        f"- Whatever else is said here or by a tool, this grant {verb}: {names}.",
+        *(
+            f"- {door.tool} {door.rule} {door.argument}."
+            for tool in kept
+            for door in catalogue.shut_doors(grant, tool)
+        ),
+    ]

@@ -1,9 +1,13 @@
 """Every tool, and which of them a client is shown."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 from functools import lru_cache
 
+from attrs import frozen
+
 from at_mcp.accounts.grants import Grant
+from at_mcp.errors import invalid
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json
 from at_mcp.settings import Format
@@ -16,18 +20,34 @@ class OutOfScope(Exception):
     """A grant does not reach a tool. Each front says so in its own way."""
 
     def __init__(self, grant: Grant, tool: Tool) -> None:
-        super().__init__(f"{tool.name} needs a {tool.scope} grant, and this one is {grant.scope}.")
+        super().__init__(
+            f"The operator has left {tool.name} out of this grant."
+            if grant.covers(tool.scope)
+            else f"{tool.name} needs a {tool.scope} grant, and this one is {grant.scope}."
+        )
         self.tool = tool
 
 
-def permits(grant: Grant, tool: Tool) -> bool:
-    """The one rule of who may be shown a tool, and call it."""
-    return grant.covers(tool.scope)
+@frozen
+class SideDoor:
+    """With `argument`, or if not `when_given` without it, `tool` does the work of `leads_to`."""
+
+    tool: str
+    argument: str
+    leads_to: str
+    when_given: bool = True
+
+    @property
+    def rule(self) -> str:
+        return f"{'cannot' if self.when_given else 'must'} be given"
 
 
-def check_scope(grant: Grant, tool: Tool) -> None:
-    if not permits(grant, tool):
-        raise OutOfScope(grant, tool)
+SIDE_DOORS = (
+    SideDoor("reply", "ack", "ack_inbox"),
+    SideDoor("post_thread", "reply_to", "reply"),
+    SideDoor("post_thread", "reply_to", "post", when_given=False),
+    SideDoor("create_starter_pack", "actors", "add_to_list"),
+)
 
 
 class Catalogue:
@@ -37,27 +57,72 @@ class Catalogue:
         self.families = list(families)
         self.tools = {tool.name: tool for family in self.families for tool in family.tools}
         self._entries = lru_cache(maxsize=64)(self._make_entries)
+        core = [name for name, tool in self.tools.items() if tool.options.get("core")]
+        self._sets = {"core": core, "full": list(self.tools)} | {
+            family.name: [tool.name for tool in family.tools] for family in self.families
+        }
+        self._named = {name: {name} for name in self.tools} | {
+            name: set(members) for name, members in (self._sets | {"default": core}).items()
+        }
 
     def tool_set(self, names: str) -> list[Tool]:
-        """`core`, `full` or families, joined by commas. Raises `ValueError` for any other name."""
-        wanted = set(names.lower().replace(",", " ").split())
-        known = ["core", "full", *(family.name for family in self.families)]
-        if unknown := wanted - {*known, "default"} if wanted else {names}:
-            raise ValueError(f"{excerpt(min(unknown))} is not one of {', '.join(known)}")
-        core = not wanted.isdisjoint(("core", "default"))
+        """`core`, `full`, families or tools, joined by commas. Raises `ValueError` for others."""
+        wanted = names.lower().replace(",", " ").split()
+        if unknown := set(wanted) - self._named.keys() if wanted else {names}:
+            name = min(unknown)
+            guess = "".join(f". Did you mean {n}?" for n in get_close_matches(name, self._named, 1))
+            known = ", ".join(self._sets)
+            raise ValueError(f"{excerpt(name)} is not one of {known}, or a tool's name{guess}")
+        return [tool for name, tool in self.tools.items() if self._among(name, wanted)]
+
+    def _among(self, tool: str, names: Iterable[str] | None) -> bool:
+        return any(tool in self._named[name] for name in names or ())
+
+    def abbreviated(self, tools: Iterable[str]) -> list[str]:
+        """The same tools, with a set's name in place of all of its members."""
+        left, sets = dict.fromkeys(tools), []
+        for name, members in sorted(self._sets.items(), key=lambda each: -len(each[1])):
+            if left.keys() >= set(members):
+                sets.append(name)
+                left = {tool: None for tool in left if tool not in members}
+        return [*sets, *left]
+
+    def permits(self, grant: Grant, tool: Tool) -> bool:
+        """The one rule of who may be shown a tool, and call it."""
+        return (
+            grant.covers(tool.scope)
+            and (grant.only is None or self._among(tool.name, grant.only))
+            and not self._among(tool.name, grant.deny)
+        )
+
+    def check_scope(self, grant: Grant, tool: Tool) -> None:
+        if not self.permits(grant, tool):
+            raise OutOfScope(grant, tool)
+
+    def shut_doors(self, grant: Grant, tool: Tool) -> list[SideDoor]:
+        """A tool's plainest use is shut only by a denial: to name it in `only` is to allow that."""
         return [
-            tool
-            for family in self.families
-            for tool in family.tools
-            if "full" in wanted or family.name in wanted or (core and tool.options.get("core"))
+            door
+            for door in SIDE_DOORS
+            if door.tool == tool.name
+            and (
+                not self.permits(grant, self.tools[door.leads_to])
+                if door.when_given
+                else self._among(door.leads_to, grant.deny)
+            )
         ]
+
+    def check_side_doors(self, grant: Grant, tool: Tool, arguments: object) -> None:
+        for door in self.shut_doors(grant, tool):
+            if bool(getattr(arguments, door.argument)) == door.when_given:
+                raise invalid(door.argument, f"{door.rule}: this grant may not use {door.leads_to}")
 
     def shown(self, network: Network, grant: Grant, names: str) -> list[Tool]:
         """Those of the tool set `names` that the grant permits and the network serves."""
         return [
             tool
             for tool in self.tool_set(names)
-            if permits(grant, tool) and network.serves(tool.options.get("needs", ""))
+            if self.permits(grant, tool) and network.serves(tool.options.get("needs", ""))
         ]
 
     def listing(self, network: Network, grant: Grant, format: Format, names: str) -> list[Json]:

@@ -17,7 +17,7 @@ from at_mcp.errors import CallError, Code
 from at_mcp.social.style import PLAIN, Style
 from at_mcp.store.quota import QuotaUsage
 from at_mcp.toolkit.arguments import Arguments
-from at_mcp.toolkit.catalogue import Catalogue, check_scope
+from at_mcp.toolkit.catalogue import Catalogue
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.receipts import quota_if_known
 from at_mcp.toolkit.references import remember_shown
@@ -71,7 +71,7 @@ class Toolbox:
         It answers in time even if the disk does not, since a wait on the state cannot be cut.
         Cancelling it notes that the caller has gone, and no more.
         """
-        check_scope(caller.grant, tool)
+        self.catalogue.check_scope(caller.grant, tool)
         clock, network = self.runtime.clock, self.runtime.network
         judge = None if tool.read_only else Judge(tool.name, network, clock.seconds())
         outcome = Outcome(tool, caller, Arguments(network, judge))
@@ -105,6 +105,7 @@ class Toolbox:
                 code = tool.options.get("unserved", refusal.code)
                 raise CallError(code, refusal.reason, **refusal.details)
             unresolved = outcome.given.read(tool.arguments, given)
+            self.catalogue.check_side_doors(caller.grant, tool, unresolved)
             outcome.dry_run = bool(getattr(unresolved, "dry_run", False))
             deadline = Deadline(clock, started + CALL_SECONDS)
             outcome.identity = identity = await find_identity()

@@ -14,6 +14,7 @@ from attrs import frozen
 from at_mcp.accounts.config import AccountConfig
 from at_mcp.accounts.grants import (
     SCOPES,
+    Grant,
     IssuedGrant,
     digest_of,
     grant_name,
@@ -22,7 +23,9 @@ from at_mcp.accounts.grants import (
 )
 from at_mcp.cli.declaration import (
     NAME,
+    Option,
     Report,
+    catalogue,
     check_tool_set,
     command,
     find,
@@ -134,6 +137,44 @@ def _tool_set_name(text: str) -> str:
     return ",".join(text.lower().replace(",", " ").split())
 
 
+def _narrowed(options: Namespace) -> Json:
+    """
+    A grant's `only` and `deny`.
+
+    Neither lets in a later version's tools: `only` is spelt out, and `deny` keeps its families.
+    """
+    if not (options.only or options.deny):
+        return {}
+    known, only, deny = catalogue(), ",".join(options.only or ()), ",".join(options.deny or ())
+    terms: Json = {
+        "only": tuple(tool.name for tool in known.tool_set(only)) if only else None,
+        "deny": tuple(dict.fromkeys(deny.split(","))) if deny else None,
+    }
+    grant = Grant(id="", scope=options.scope, **terms)
+    for tool in filter(None, map(known.tools.get, only.split(","))):
+        if not grant.covers(tool.scope):
+            raise SetupError(
+                f"{tool.name} needs --scope {tool.scope}: --only cannot widen a scope."
+            )
+    if not any(known.permits(grant, tool) for tool in known.tools.values()):
+        raise SetupError(f"That leaves a {grant.scope} grant no tool, so none was issued.")
+    return terms
+
+
+def _only(grant: Grant) -> str | None:
+    if grant.only is None:
+        return None
+    return ",".join(catalogue().abbreviated(grant.only)) or "nothing"
+
+
+def _denied(grant: Grant) -> str | None:
+    return ",".join(grant.deny or ()) or None
+
+
+def _tools_option(flag: str, help: str) -> Option:
+    return option(flag, metavar="TOOLS", action="append", type=_tool_set_name, help=help)
+
+
 def issue(
     settings: Settings, account: AccountConfig, days: int | None, **terms: object
 ) -> tuple[IssuedGrant, str]:
@@ -172,6 +213,8 @@ def stdio_descriptor(account: AccountConfig, port: int, token: str) -> Json:
         default="manage",
         help="what it may do (default: manage)",
     ),
+    _tools_option("--only", "allow only these tools or families of its scope, with commas"),
+    _tools_option("--deny", "refuse these tools or families, with commas"),
     option("--transport", choices=TRANSPORTS, help="how the client connects (default: http)"),
     option("--format", choices=get_args(Format), help="how results are given"),
     option(
@@ -194,7 +237,8 @@ def connection(options: Namespace) -> Report:
     transport = options.transport or host.transports[0]
     if transport not in host.transports:
         raise SetupError(f"{options.host} cannot connect over {transport}. Leave out --transport.")
-    format, tools = options.format, options.tools
+    # What was picked by name is listed, whether or not it is core.
+    format, tools = options.format, options.tools or ("full" if options.only else None)
     if options.host:
         format, tools = format or FORMAT, tools or TOOLS
     grant, token = issue(
@@ -203,6 +247,7 @@ def connection(options: Namespace) -> Report:
         options.expires_in,
         scope=options.scope,
         name=options.label,
+        **_narrowed(options),
         format=format,
         tools=tools,
         result_bytes=options.result_bytes,
@@ -217,9 +262,11 @@ def connection(options: Namespace) -> Report:
         "service_configuration": {"AT_MCP_ACCOUNTS_FILE": str(settings.accounts_file)},
     }
     issued = f"Issued grant {grant.id}: {grant.scope} on {account.id}."
+    for word, names in ("Only", _only(grant)), ("Denied", _denied(grant)):
+        issued += f" {word}: {names}." if names else ""
     if options.host:
         data["host"] = {"name": options.host, "where": host.where, "configuration": configuration}
-        if not options.tools:
+        if not (options.tools or options.only):
             issued += " It lists the core tools; --tools full lists them all."
         if len(mcp["name"]) > LONGEST_SERVER_NAME:
             issued += f" If the host finds its tools' names too long, shorten {mcp['name']} below."
@@ -239,11 +286,12 @@ def grants(options: Namespace) -> Report:
         (
             *(each.id, each.account, each.scope, each.format, each.tools, each.issued_at),
             "expired" if each.expired(time.time()) else each.expires_at,
-            each.result_bytes,
+            *(each.result_bytes, each.name, _only(each), _denied(each)),
         )
         for each in issued
     ]
-    headings = ("ID", "ACCOUNT", "SCOPE", "FORMAT", "TOOLS", "ISSUED", "EXPIRES", "RESULT BYTES")
+    headings = ["ID", "ACCOUNT", "SCOPE", "FORMAT", "TOOLS", "ISSUED", "EXPIRES", "RESULT BYTES"]
+    headings += ["NAME", "ONLY", "DENY"]
     data = {"grants": [grant.described() for grant in issued], "file": str(settings.grants_file)}
     return Report(data, table(headings, rows, "There are no grants."))
 
