@@ -49,6 +49,8 @@ class Code(Enum):
     invite_codes_not_supported = "no", "Only delve has invite codes."
     write_quota_exhausted = "after", "Nothing was published; wait for the reset."
     write_quota_unavailable = "after", "Nothing was published; tell the operator."
+    budget_exhausted = "after", "Nothing changed; wait for the reset."
+    limit_refused = "no", "Nothing changed; the operator set this limit, so keep to it."
     write_outcome_unknown = "check_first", "Check whether it happened before you repeat it."
     call_deadline_exceeded = "now", "Nothing changed, so calling again is safe."
     result_too_large = "change_argument", "Ask for less, or have the operator raise the bound."

@@ -12,6 +12,7 @@ from attrs import Factory, field, fields, frozen
 from dotenv.parser import parse_stream
 
 from at_mcp.errors import SetupError
+from at_mcp.limits import Limits, parse_limits
 from at_mcp.protocol import syntax
 from at_mcp.protocol.network import Network, load_network, stream_url
 from at_mcp.util.escaping import excerpt
@@ -67,6 +68,13 @@ def _path(text: str) -> Path:
     return absolute_path(text)
 
 
+def _limits(text: str) -> Limits:
+    try:
+        return parse_limits(text)
+    except ValueError as error:
+        raise SetupError(str(error)) from None
+
+
 def bearer_token(text: str) -> str:
     text = text.strip()
     if not (text and text.isascii() and text.isprintable()):
@@ -115,6 +123,7 @@ class Settings:
 
     write_limit: int = _setting(_POSITIVE, 16)
     write_window_seconds: int = _setting(SECONDS, 3600)
+    limits: Limits = _setting(_limits, Factory(Limits))
     format: Format = _setting(_one_of(*get_args(Format)), "json")
     result_bytes: int | None = _setting(RESULT_BYTES)
     tools: str = _setting(str, "full")

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import msgspec
-from attrs import asdict, field, fields_dict, frozen
+from attrs import asdict, evolve, field, fields_dict, frozen
 from msgspec import UNSET, Meta, UnsetType
 
 from at_mcp.errors import SetupError
+from at_mcp.limits import Limits
 from at_mcp.protocol import syntax
 from at_mcp.protocol.syntax import Json
-from at_mcp.settings import LONGEST_SECONDS
+from at_mcp.settings import LONGEST_SECONDS, Settings
 from at_mcp.util.files import check_keys, damaged, editing, read_entries, write_entries
 
 T = TypeVar("T")
@@ -74,6 +75,15 @@ class AccountConfig:
     # None holds events for a receiver to come; UNSET leaves the choice to the settings.
     delivery: Receiver | UnsetType | None = UNSET
     write_quota: AccountQuota = field(factory=AccountQuota)
+    # None leaves them to the settings.
+    limits: Limits | None = None
+
+    def limits_under(self, settings: Settings) -> Limits:
+        return settings.limits if self.limits is None else self.limits
+
+    def runs_as(self, other: "AccountConfig") -> bool:
+        """Whether they differ only in what a running account can take up."""
+        return self == evolve(other, write_quota=self.write_quota, limits=self.limits)
 
     def described(self) -> Json:
         """What may be shown of it."""
@@ -119,7 +129,7 @@ def _duplicate(accounts: list[AccountConfig]) -> str | None:
 
 def _account(entry: Json) -> AccountConfig:
     required = ("id", "handle", "did", "password", "service")
-    check_keys(entry, (*required, "delivery", "write_quota", "mcp_port"))
+    check_keys(entry, (*required, "delivery", "write_quota", "limits", "mcp_port"))
     for key in required:
         if not isinstance(entry.get(key), str) or not entry[key].strip():
             raise ValueError(f"{key} must be a string that is not blank")
@@ -139,7 +149,17 @@ def _account(entry: Json) -> AccountConfig:
         Credentials(entry["handle"], entry["password"], service),
         delivery,
         _shaped("write_quota", entry.get("write_quota") or {}, AccountQuota),
+        _checked("limits", _limits, entry.get("limits")),
     )
+
+
+def _limits(given: object) -> Limits | None:
+    if given is None:
+        return None
+    try:
+        return Limits().changed(msgspec.convert(given, dict[str, object]))
+    except ValueError as error:
+        raise ValueError(str(error).removesuffix(".")) from None
 
 
 def _checked(key: str, check: Any, value: object) -> Any:
@@ -161,4 +181,6 @@ def _entry(account: AccountConfig) -> Json:
         entry["delivery"] = account.delivery and asdict(account.delivery)
     if quota := account.write_quota.given():
         entry["write_quota"] = quota
+    if account.limits is not None:
+        entry["limits"] = account.limits.given()
     return entry

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from attrs import evolve
 from twisted.application.service import IService, MultiService
 from twisted.internet.defer import Deferred, DeferredLock, ensureDeferred
 from twisted.logger import Logger
@@ -85,7 +84,7 @@ class Roster(MultiService):
         return list(self._identities.values())
 
     async def reconcile(self, accounts: list[AccountConfig]) -> None:
-        """Run exactly these. One that is unchanged, or has only a new quota, runs on."""
+        """Run exactly these. One that is unchanged, or has only a new quota or limits, runs on."""
         await self._become(lambda: accounts)
 
     async def put(self, account: AccountConfig) -> None:
@@ -105,7 +104,7 @@ class Roster(MultiService):
             outdated = []
             for name, identity in self._identities.items():
                 old, new = identity.account, wanted.get(name)
-                if new and (new is old or new == evolve(old, write_quota=new.write_quota)):
+                if new and (new is old or new.runs_as(old)):
                     identity.account = new
                 else:
                     outdated.append(identity)

@@ -4,24 +4,28 @@ The one way to change anything on the network, and editing preferences, which bu
 A write goes through these states:
 
     waiting  -> in turn   once it holds the account's write lock
-    in turn  -> sent      if no rate limit is known to bind it, and its quota is reserved
+    in turn  -> sent      if no known rate limit binds it, its limits admit it and its quota is taken
     sent     -> done      on success; or refused, with no effect; or `OutcomeUnknown`
     sent     -> in turn   for one retry, if our own PDS refused its token
 """
 
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from copy import deepcopy
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from attrs import define, field, frozen
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.spending import cost_of
 from at_mcp.errors import CallError, Code, Indeterminate, Unreadable
+from at_mcp.limits import Limits
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.records import Write, record_cid
 from at_mcp.protocol.syntax import Json
 from at_mcp.social.preferences import PreferenceList
+from at_mcp.store.budgets import Budgets
 from at_mcp.store.database import StateUnavailable, Work
 from at_mcp.store.quota import Quotas
 from at_mcp.store.sessions import Tokens
@@ -64,7 +68,32 @@ class Journalled(Protocol):
 class WriteCall(Call):
     """A call that can write. Only the handler of a write tool is given one."""
 
+    # Only the call that undoes others is free of the account's limits.
+    limited: ClassVar[bool] = True
+
     _in_turn: bool = field(default=False, init=False)
+    # Within `counted_as`, what is still to be spent.
+    _owed: Counter[str] | None = field(default=None, init=False)
+
+    @property
+    def limits(self) -> Limits:
+        """Those that bind this call, as they are now."""
+        if not self.limited:
+            return Limits()
+        return self.identity.account.limits_under(self.runtime.settings)
+
+    @contextmanager
+    def counted_as(self, writes: list[Write]) -> Iterator[None]:
+        """
+        What is sent within this spends what `writes` would as one commit, with its first request.
+
+        So a change that takes several commits is refused whole, and not half way.
+        """
+        self._owed = cost_of(_APPLY_WRITES, {"writes": [write.operation() for write in writes]})
+        try:
+            yield
+        finally:
+            self._owed = None
 
     async def upload(self, blob: Blob) -> Json:
         """A blob's reference. No one sees a blob until a record names it, so it needs no turn."""
@@ -89,6 +118,7 @@ class WriteCall(Call):
         """The checks made before `writes` are sent, and the slots that they would take."""
         body = {"writes": [write.operation() for write in writes]}
         self._check_rate_limit(_APPLY_WRITES, body, await self.ready())
+        await self._admit(_APPLY_WRITES, body, dry_run=True)
         quotas, slots = Quotas(self.runtime.database), self._slots(body)
         with needing_quota():
             await quotas.check(self.did, self.identity.quota, slots, self.now())
@@ -118,16 +148,36 @@ class WriteCall(Call):
             self.check_pause()
             self._check_rate_limit(method, body, tokens)
             self.writing = True
-            await self._reserve(body, journalled)
+            spent = await self._admit(method, body)
             try:
+                await self._reserve(body, journalled)
                 answer = await self._post(method, body, tokens, spare)
             except (Indeterminate, Unreadable, OutOfTime) as doubt:
                 raise OutcomeUnknown(doubt) from None
+            except CallError:
+                await self._refund(spent)
+                raise
             self.changed = True
+            if self._owed:
+                self._owed.clear()
             return answer
 
         async with self.turn():
             return await self._authorized(method, attempt)
+
+    async def _admit(self, method: Method, body: Json, dry_run: bool = False) -> dict[str, int]:
+        """Apply the account's limits to a request that is about to go. Returns what it spent."""
+        limits = self.limits
+        cost = cost_of(method, body) if self._owed is None else self._owed
+        if spent := {key: cost[key] for key in limits.budgets if cost[key]}:
+            await Budgets(self.runtime.database).spend(self.did, limits, spent, self.now(), dry_run)
+        return spent
+
+    async def _refund(self, spent: dict[str, int]) -> None:
+        if spent:
+            # The caller needs to hear of the refusal, and to stay spent errs on the safe side.
+            with suppress(StateUnavailable):
+                await Budgets(self.runtime.database).refund(self.did, spent)
 
     def _slots(self, body: Json) -> int:
         published = [self.network.nsid(collection) for collection in _PUBLISHED]
