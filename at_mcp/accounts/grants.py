@@ -1,6 +1,7 @@
 """Grants: bearer tokens that each name one account and one scope, kept only as digests."""
 
 import hashlib
+import re
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -92,6 +93,14 @@ def digest_of(token: str) -> str:
 
 def new_token() -> str:
     return _TOKEN_PREFIX + secrets.token_urlsafe(32)
+
+
+def possible_tokens(text: str) -> set[str]:
+    """What in `text` has a token's shape, even if it is broken across lines or lacks its prefix."""
+    body = "[A-Za-z0-9_-]"
+    after_prefix = re.findall(f"(?i:{_TOKEN_PREFIX})(?=({body}{{43}}))", "".join(text.split()))
+    alone = re.findall(f"(?<!{body}){body}{{43}}(?!{body})", text)
+    return {_TOKEN_PREFIX + each for each in (*after_prefix, *alone)}
 
 
 def new_grant_id() -> str:

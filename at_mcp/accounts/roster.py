@@ -98,7 +98,11 @@ class Roster(MultiService):
 
     async def _become(self, plan: Callable[[], list[AccountConfig]]) -> None:
         async with self._changing:
-            accounts = plan()
+            accounts, sessions = plan(), Sessions(self.runtime.database)
+            if not self._identities:
+                # An account that is not running has tokens too.
+                for tokens in await sessions.all():
+                    self.runtime.secrets.keep_tokens(tokens)
             disconnected, pauses = await self._disconnects.all(), await self._pauses.all()
             wanted = {account.id: account for account in accounts}
             outdated = []
@@ -117,7 +121,6 @@ class Roster(MultiService):
             for account in accounts:
                 if account.id not in self._identities:
                     self._add(account, account.did in disconnected, pauses.get(account.did))
-            sessions = Sessions(self.runtime.database)
             try:
                 await gather(sessions.forget(each.digest) for each in stale)
             except StateUnavailable as problem:
@@ -168,6 +171,7 @@ class Roster(MultiService):
     def _add(self, account: AccountConfig, disconnected: bool, paused_at: float | None) -> None:
         identity = IdentityService(self.runtime, account, disconnected, paused_at)
         self._identities[account.id] = identity
+        self.runtime.secrets.keep_account(account)
         if not disconnected:
             self._start(identity)
 

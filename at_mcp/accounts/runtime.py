@@ -6,6 +6,7 @@ from attrs import Factory, field, frozen
 from twisted.internet.defer import DeferredSemaphore
 from twisted.internet.interfaces import IReactorTime
 
+from at_mcp.accounts.secrets import Secrets
 from at_mcp.protocol.network import Network
 from at_mcp.settings import Settings
 from at_mcp.store.database import Database
@@ -34,6 +35,9 @@ class Runtime:
     logins: DeferredSemaphore = field(factory=lambda: DeferredSemaphore(_LOGINS_AT_ONCE))
     xrpc: Xrpc = field(
         default=Factory(lambda self: Xrpc(self.http, self.clock), takes_self=True), init=False
+    )
+    secrets: Secrets = field(
+        default=Factory(lambda self: Secrets(self.settings), takes_self=True), init=False
     )
 
     @property

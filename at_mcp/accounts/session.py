@@ -341,6 +341,7 @@ class Session:
     async def _save(self, saved: Sessions, tokens: Tokens) -> Tokens:
         # If the disk is full they wait here, so that no second login is spent on them.
         self._unsaved = tokens
+        self._runtime.secrets.keep_tokens(tokens)
         self._did, self._handle, self._pds = tokens.did, tokens.handle, tokens.pds
         await saved.save(self._credentials.digest, tokens)
         self._unsaved = None

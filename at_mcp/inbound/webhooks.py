@@ -1,6 +1,5 @@
 """Delivering an account's events to its webhook: in order, one by one, retried until accepted."""
 
-import os
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,12 +18,12 @@ from at_mcp.settings import Settings, bearer_token
 from at_mcp.store.database import StateUnavailable
 from at_mcp.store.outbox import Outbox, StoredEvent
 from at_mcp.util.deferreds import Backoff, Deadline, OutOfTime
+from at_mcp.util.files import read_secret
 from at_mcp.xrpc.http import AnswerLost, Http, NeverSent, Request
 
 if TYPE_CHECKING:
     import standardwebhooks
 
-_MAX_FILE_BYTES = 16 * 1024
 DELIVERY_SECONDS = 10
 
 
@@ -91,12 +90,7 @@ def signers(secret_file: Path) -> list["standardwebhooks.Webhook"]:
 
 def _read(path: Path, kind: str) -> str:
     try:
-        # A pipe with no writer would otherwise stop the reactor.
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        try:
-            return os.read(descriptor, _MAX_FILE_BYTES).decode("utf-8-sig")
-        finally:
-            os.close(descriptor)
+        return read_secret(path)
     except OSError as error:
         raise NotAccepted(f"The {kind} file cannot be read: {error.strerror}.") from None
 

@@ -36,6 +36,11 @@ class Sessions(Table):
         return Tokens(*row) if row else None
 
     @transaction
+    def all(self, sql: Connection) -> list[Tokens]:
+        rows = sql.execute("SELECT did, handle, pds, access, refresh, renew_at FROM sessions")
+        return [Tokens(*row) for row in rows]
+
+    @transaction
     def save(self, sql: Connection, credentials: str, tokens: Tokens) -> None:
         sql.execute(
             "INSERT OR IGNORE INTO facts"

@@ -91,6 +91,8 @@ class Arguments:
     _judge: Judge | None = None
     ignored: list[str] = field(factory=list, init=False)
     resolved: list[Json] = field(factory=list, init=False)
+    # The words that it took, by path: all that a call could send or record of what it was given.
+    texts: dict[str, str] = field(factory=dict, init=False)
     _references: dict[str, Reference] = field(factory=dict, init=False)
     _problems: list[_Problem] = field(factory=list, init=False)
     _characters: int = field(default=0, init=False)
@@ -199,6 +201,8 @@ class Arguments:
             raise ValueError("must be a string")
         if not rules.get("long"):
             self._counted(given)
+        # A picture's data holds no words, but might be given some by mistake.
+        self.texts[path] = given[:MAX_ECHOED] if path.endswith(".data") else given
         if not given.isascii() and SURROGATE.search(given):
             raise ValueError("holds half of a surrogate pair, which is no character")
         if "refers" not in rules:

@@ -98,17 +98,26 @@ class Toolbox:
 
     async def _run(self, outcome: Outcome, given: object, find_identity: FindIdentity) -> Outcome:
         clock, network = self.runtime.clock, self.runtime.network
+        secrets = self.runtime.secrets
         tool, caller, started = outcome.tool, outcome.caller, clock.seconds()
         try:
             if not network.serves(needs := tool.options.get("needs", "")):
                 refusal = not_served(network, needs)
                 code = tool.options.get("unserved", refusal.code)
                 raise CallError(code, refusal.reason, **refusal.details)
-            unresolved = outcome.given.read(tool.arguments, given)
+            try:
+                unresolved = outcome.given.read(tool.arguments, given)
+            except CallError:
+                # Its message may quote an argument.
+                await secrets.check(outcome.given.texts)
+                raise
             self.catalogue.check_side_doors(caller.grant, tool, unresolved)
             outcome.dry_run = bool(getattr(unresolved, "dry_run", False))
             deadline = Deadline(clock, started + CALL_SECONDS)
             outcome.identity = identity = await find_identity()
+            if not tool.read_only:
+                secrets.read_files(identity.account)
+            await secrets.check(outcome.given.texts)
             outcome.given.check_account((identity.name, identity.did, identity.handle))
             kind = Call if tool.read_only else WriteCall
             handle = partial(_handle, outcome=outcome, unresolved=unresolved)

@@ -15,7 +15,18 @@ from at_mcp.errors import SetupError
 from at_mcp.util.escaping import excerpt
 
 _EDIT_WAIT_SECONDS = 5
+_MAX_SECRET_BYTES = 16 * 1024
 VERSION = 1
+
+
+def read_secret(path: Path) -> str:
+    """A small file's text, such as a receiver's token."""
+    # A pipe with no writer would otherwise stop the reactor.
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        return os.read(descriptor, _MAX_SECRET_BYTES).decode("utf-8-sig")
+    finally:
+        os.close(descriptor)
 
 
 def check_private(path: Path, mode: int = 0o600) -> os.stat_result | None:
