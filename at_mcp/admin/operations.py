@@ -8,7 +8,7 @@ import difflib
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from attrs import asdict, field, frozen
+from attrs import field, frozen
 from twisted.internet.defer import DeferredLock
 from twisted.internet.threads import deferToThread
 
@@ -19,14 +19,13 @@ from at_mcp.accounts.grants import Grant, GrantFile
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import Runtime
+from at_mcp.admin.rows import pause_of, read_rows
 from at_mcp.errors import SetupError
 from at_mcp.inbound.hub import Inbound
-from at_mcp.protocol.syntax import Json, format_time
+from at_mcp.protocol.syntax import Json
 from at_mcp.store.activity import Activity
-from at_mcp.store.quota import Quotas
 from at_mcp.toolkit.invocation import Toolbox
 from at_mcp.toolkit.results import mcp_result
-from at_mcp.util.deferreds import gather
 from at_mcp.util.escaping import excerpt
 
 Operation = TypeVar("Operation", bound=Callable[..., Awaitable[Json]])
@@ -36,11 +35,6 @@ _OFFERED: dict[str, Callable[..., Awaitable[Json]]] = {}
 def _offered(operation: Operation) -> Operation:
     _OFFERED[operation.__name__] = operation
     return operation
-
-
-def _pause_of(identity: IdentityService) -> Json:
-    since = identity.paused_at
-    return {"paused": since is not None, "paused_at": None if since is None else format_time(since)}
 
 
 @frozen
@@ -146,7 +140,9 @@ class Operations:
                 "handle": account.credentials.handle,
                 "did": account.did,
                 **dict.fromkeys(("running", "ready", "disconnected", "paused"), False),
-                **dict.fromkeys(("problem", "paused_at", "write_quota", "inbound", "delivery")),
+                **dict.fromkeys(
+                    ("problem", "trouble", "paused_at", "write_quota", "inbound", "delivery")
+                ),
                 "configured": True,
                 "needs_reload": True,
                 "login_count": 0,
@@ -159,29 +155,10 @@ class Operations:
             "configuration_problem": problem,
         }
 
-    async def rows(self) -> list[Json]:
-        """The status of each account in the roster, from local state alone."""
-        return await gather(map(self._row, await self.roster.all()))
-
-    async def _row(self, identity: IdentityService) -> Json:
-        quota = Quotas(self.runtime.database)
-        usage = await quota.usage(identity.did, identity.quota, self.runtime.clock.seconds())
-        inbound = await self.inbound.status(identity)
-        problem = identity.problem if identity.running else None
-        return {
-            "id": identity.account.id,
-            "handle": identity.handle,
-            "did": identity.did,
-            "running": bool(identity.running),
-            "ready": identity.ready,
-            "disconnected": identity.disconnected,
-            **_pause_of(identity),
-            "problem": problem and {"code": problem.code.name, "message": str(problem)},
-            "login_count": identity.session.logins,
-            "write_quota": asdict(usage),
-            "delivery": inbound.pop("delivery"),
-            "inbound": inbound,
-        }
+    async def rows(self, identities: list[IdentityService] | None = None) -> list[Json]:
+        """The status of these accounts, or of all in the roster, from local state alone."""
+        chosen = await self.roster.all() if identities is None else identities
+        return await read_rows(self.roster, self.inbound, chosen)
 
     @_offered
     async def disconnect(self, name: str) -> Json:
@@ -198,7 +175,7 @@ class Operations:
 
     async def _set_paused(self, name: str, paused: bool) -> Json:
         changed = await self.roster.set_paused(name, paused)
-        return {"id": name, **_pause_of(await self.roster.named(name)), "unchanged": not changed}
+        return {"id": name, **pause_of(await self.roster.named(name)), "unchanged": not changed}
 
     @_offered
     async def reconnect(self, name: str) -> Json:

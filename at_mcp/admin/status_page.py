@@ -13,6 +13,7 @@ from werkzeug.exceptions import MethodNotAllowed, NotFound
 from at_mcp import __version__
 from at_mcp.admin.metrics import Metrics
 from at_mcp.admin.operations import Operations
+from at_mcp.admin.trouble import MOST_NAMED
 from at_mcp.admin.wording import events_of, moment, stall_of, state_of, stream_of
 from at_mcp.endpoint.addresses import descriptor
 from at_mcp.endpoint.admission import AdmissionSite, Refusal
@@ -76,6 +77,15 @@ class ControlEndpoint:
         ready = sum(row["ready"] for row in rows)
         return _json(request, {"ok": True, "accounts": len(rows), "ready": ready})
 
+    @_app.route("/ready", methods=["GET"])
+    async def _ready(self, request: Any) -> bytes:
+        """503 while any account is in trouble."""
+        rows = await self._operations.rows()
+        troubled = [{"id": row["id"], **row["trouble"]} for row in rows if row["trouble"]]
+        request.setResponseCode(503 if troubled else 200)
+        counts = {"accounts": len(rows), "in_trouble": len(troubled)}
+        return _json(request, {"ok": not troubled, **counts, "trouble": troubled[:MOST_NAMED]})
+
     @_app.route("/metrics", methods=["GET"])
     async def _measurements(self, request: Any) -> bytes:
         rows = await self._operations.rows()
@@ -98,7 +108,7 @@ class ControlEndpoint:
 
     @_app.handle_errors(Refusal, NotFound, MethodNotAllowed, StateUnavailable)
     def _refused(self, request: Any, failure: Failure) -> bytes:
-        refusal = Refusal(404, "not_found", "GET /, /identities, /health or /metrics.")
+        refusal = Refusal(404, "not_found", "GET /, /identities, /health, /ready or /metrics.")
         if isinstance(failure.value, StateUnavailable):
             refusal = Refusal(503, "state_unavailable", failure.value.reason, ok=False)
         return (failure.value if isinstance(failure.value, Refusal) else refusal).render(request)

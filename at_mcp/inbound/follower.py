@@ -16,6 +16,7 @@ from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
 from at_mcp.errors import Unreadable
 from at_mcp.inbound.events import COLLECTIONS, OWN, StreamedCommit
+from at_mcp.inbound.faults import RecentFault
 from at_mcp.inbound.frames import (
     Frame,
     Gap,
@@ -111,12 +112,12 @@ class Follower(Service):
         self._cursor_refused = False
         self._trouble: str | None = None
         self._gap: str | None = None
-        self._fault: str | None = None
+        self._fault = RecentFault(self._clock)
         self._fault_logged_at = -inf
 
     @property
     def problems(self) -> list[str]:
-        return [each for each in (self._trouble, self._gap, self._fault) if each]
+        return [each for each in (self._trouble, self._gap, self._fault.text) if each]
 
     def stopService(self) -> Deferred[Any]:
         super().stopService()
@@ -259,7 +260,7 @@ class Follower(Service):
         except Unreadable:
             self.skipped += 1
         except Exception:
-            self._fault = "An event was left out unexpectedly; the log has the cause."
+            self._fault.note("An event was left out unexpectedly; the log has the cause.")
             now = self._clock.seconds()
             if not 0 <= now - self._fault_logged_at < _FAULT_LOG_SECONDS:
                 self._fault_logged_at = now

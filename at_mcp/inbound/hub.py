@@ -19,7 +19,7 @@ from at_mcp.inbound.sweep import OVERLAP_SECONDS
 from at_mcp.inbound.webhooks import Lane, check_delivery, uses_inbox, webhook_for
 from at_mcp.protocol.syntax import Json, format_time
 from at_mcp.store.checkpoints import Checkpoints
-from at_mcp.store.outbox import EventStatus, Outbox
+from at_mcp.store.outbox import EventStatus, LaneState, Outbox
 from at_mcp.store.stream import StreamProgress
 from at_mcp.xrpc.endpoints import Trust
 
@@ -79,7 +79,7 @@ class Inbound(MultiService):
 
         poller = Poller(identity, checkpoints, arrived, phase)
         if uses_inbox(settings, identity.account):
-            children += [poller, Inbox(checkpoints, poller)]
+            children += [poller, Inbox(checkpoints, poller, self._runtime.clock)]
         elif self._background:
             now = self._runtime.clock.seconds()
             floor = now - OVERLAP_SECONDS if polls else None
@@ -95,7 +95,14 @@ class Inbound(MultiService):
         return children
 
     async def status(self, identity: IdentityService) -> Json:
-        lane = await self._outbox.state(identity.did, self._settings.jetstream)
+        return (await self.statuses([identity]))[0]
+
+    async def statuses(self, identities: list[IdentityService]) -> list[Json]:
+        dids = [each.did for each in identities]
+        lanes = await self._outbox.states(dids, self._settings.jetstream)
+        return list(map(self._status, identities, lanes))
+
+    def _status(self, identity: IdentityService, lane: LaneState) -> Json:
         first, now = lane.first, self._runtime.clock.seconds()
         if uses_inbox(self._settings, identity.account):
             consumer = "inbox" if lane.inbox_open else None
@@ -111,6 +118,7 @@ class Inbound(MultiService):
                 "pending": lane.pending,
             }
         poller = identity.namedServices.get(Poller.name)
+        webhook = identity.namedServices.get(Lane.name)
         return {
             "consumer": consumer,
             "pending": lane.pending,
@@ -120,8 +128,16 @@ class Inbound(MultiService):
             "more_upstream": lane.behind,
             "stretched_interval_seconds": poller and poller.stretched_interval,
             "problem": _problem(identity),
+            "collecting": self._collecting(poller) if consumer else True,
+            "delivering": webhook and not (delivery or webhook.problem),
             "delivery": delivery,
         }
+
+    def _collecting(self, poller: Poller | None) -> bool | None:
+        """False if collection in the background is failing, and None until it has been tried."""
+        if poller is not None and poller.scheduled:
+            return poller.problem is None if poller.tried else None
+        return self._stream is None or self._stream.connected
 
     def stream_status(self) -> Json | None:
         if (stream := self._stream) is None:
@@ -173,11 +189,11 @@ def _wake(identity: IdentityService) -> None:
 def _problem(identity: IdentityService) -> str | None:
     services, problems = identity.namedServices, []
     if poller := services.get(Poller.name):
-        problems += [poller.problem and poller.problem.reason, poller.fault]
+        problems += [poller.complaint, poller.fault]
     if lane := services.get(Lane.name):
         problems.append(lane.problem)
     if inbox := services.get(Inbox.name):
-        problems.append(inbox.fault)
+        problems.append(inbox.fault.text)
     return " ".join(dict.fromkeys(filter(None, problems))) or None
 
 

@@ -6,10 +6,12 @@ from math import inf
 
 from twisted.application.service import Service
 from twisted.internet.defer import Deferred
+from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 
 from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError
+from at_mcp.inbound.faults import RecentFault
 from at_mcp.inbound.poller import Poller
 from at_mcp.store.checkpoints import Checkpoints
 from at_mcp.store.inbox import InboxNotes
@@ -35,8 +37,8 @@ class Inbox(Service):
     name = "inbox"
     _log = Logger()
 
-    def __init__(self, store: Checkpoints, poller: Poller) -> None:
-        self.fault: str | None = None
+    def __init__(self, store: Checkpoints, poller: Poller, clock: IReactorTime) -> None:
+        self.fault = RecentFault(clock)
         self._poller = poller
         self._store, self._outbox = store, store.outbox
         self._waiting: list[Deferred[None]] = []
@@ -95,7 +97,7 @@ class Inbox(Service):
             pass
         except Exception:
             self._log.failure("Showing an inbox's event failed unexpectedly.")
-            self.fault = "An event could not be shown in full; the log has the cause."
+            self.fault.note("An event could not be shown in full; the log has the cause.")
 
     async def _collect(self, call: Call, kinds: Collection[str]) -> bool:
         """False if it goes on past the time that this call can give it."""

@@ -26,6 +26,7 @@ from at_mcp.accounts.call import Caller
 from at_mcp.accounts.grants import Grant
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.errors import CallError, Code
+from at_mcp.inbound.faults import RecentFault
 from at_mcp.inbound.sweep import OVERLAP_SECONDS, Sweeper
 from at_mcp.inbound.webhooks import uses_inbox
 from at_mcp.protocol.methods import Method
@@ -78,6 +79,7 @@ class Poller(Service):
         self._reading_reactions: SingleFlight[None] = SingleFlight()
         self._problems: dict[str, CallError | None] = {}
         self._last_request_failure: CallError | None = None
+        self._last_failure = RecentFault(self._clock)
         self._created_at = self._clock.seconds()
         self._limited_until = self._newest_asked_at = -inf
         # When the newest page was last read for each queue.
@@ -102,7 +104,22 @@ class Poller(Service):
 
     @property
     def fault(self) -> str | None:
-        return self._sweeper.fault
+        return self._sweeper.fault.text
+
+    @property
+    def scheduled(self) -> bool:
+        return self._phase is not None
+
+    @property
+    def tried(self) -> bool:
+        return "sweep" in self._problems
+
+    @property
+    def complaint(self) -> str | None:
+        """`problem`, for a status. With no schedule, there may never be a sweep to clear it."""
+        if self.problem is None:
+            return None
+        return self.problem.reason if self.scheduled else self._last_failure.text
 
     @property
     def stretched_interval(self) -> int | None:
@@ -182,6 +199,8 @@ class Poller(Service):
             problem = CallError(Code.failed, reason)
         if problem and self.running and problem.code is not (self.problem and self.problem.code):
             self._log.warn("Collecting for {name} failed. {why}", name=name, why=problem.reason)
+        if problem:
+            self._last_failure.note(problem.reason)
         self._problems[job] = problem
 
     async def _sweep(self, max_age: float) -> None:

@@ -27,13 +27,14 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from math import inf
 
-from attrs import define, evolve, field, frozen
+from attrs import Factory, define, evolve, field, frozen
 from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 
 from at_mcp.accounts.call import MAX_PAGES
 from at_mcp.errors import CallError, Code, Unreadable
 from at_mcp.inbound.events import notification_event
+from at_mcp.inbound.faults import RecentFault
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json, format_time, is_at_uri, parse_time
 from at_mcp.store.checkpoints import TICK, Checkpoints, LaneProgress, Recheck, Saved, Step, TimeSpan
@@ -112,7 +113,9 @@ class Sweeper:
     _name: str
     _request: FetchPage
     _arrived: Callable[[], object]
-    fault: str | None = field(default=None, init=False)
+    fault: RecentFault = field(
+        default=Factory(lambda self: RecentFault(self._clock), takes_self=True), init=False
+    )
     _newest_sizes: deque[int] = field(factory=lambda: deque([_PAGE_SIZE], maxlen=2), init=False)
     # The recheck gives up a turn for each page that it asked for and could not read.
     _turns_owed: int = field(default=0, init=False)
@@ -235,9 +238,9 @@ class Sweeper:
                 # If a bare one fails too, so does the sweep, and nothing is lost. If not, the
                 # cause is in what a stranger wrote, and it arrives without that.
                 events.append(notification_event(self._network, self._did, item, at, bare=True))
-                if self.fault is None:
+                if self.fault.text is None:
                     self._log.failure("Reading {uri!r} failed unexpectedly.", uri=item["uri"])
-                self.fault = "A notification came without its content; the log has the cause."
+                self.fault.note("A notification came without its content; the log has the cause.")
         if unreadable:
             self._log.warn(
                 "{count} notifications for {name} could not be read, and were left out.",

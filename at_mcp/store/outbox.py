@@ -22,11 +22,11 @@ upstream until the queue is half empty.
 """
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from enum import Enum
 from sqlite3 import Connection
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from at_mcp.store.database import Table, transaction
 
@@ -155,12 +155,28 @@ class Outbox(Table):
     @transaction
     def state(self, sql: Connection, did: str, streamed: bool = True) -> LaneState:
         """Unless it is `streamed`, nothing will fetch what the stream left behind."""
-        row = sql.execute(
-            "SELECT pending, set_aside, inbox_open FROM lanes WHERE did = ?", (did,)
-        ).fetchone()
-        if row is None:
-            return LaneState()
-        pending, set_aside, inbox_open = row
+        return self._states(sql, [did], streamed)[0]
+
+    @transaction
+    def states(self, sql: Connection, dids: Sequence[str], streamed: bool) -> list[LaneState]:
+        """`state` for some hundreds of accounts. The lanes that are empty share one query."""
+        return self._states(sql, dids, streamed)
+
+    def _states(self, sql: Connection, dids: Sequence[str], streamed: bool) -> list[LaneState]:
+        rows = sql.execute(
+            "SELECT did, pending, set_aside, inbox_open, pending"
+            " OR EXISTS (SELECT 1 FROM backlog WHERE did = lanes.did)"
+            " OR EXISTS (SELECT 1 FROM stream_backlog WHERE did = lanes.did)"
+            f" FROM lanes WHERE did IN ({', '.join('?' * len(dids))})",
+            dids,
+        )
+        found = {}
+        for did, pending, set_aside, inbox_open, busy in rows.fetchall():
+            lane = LaneState(pending, set_aside, bool(inbox_open))
+            found[did] = self._in_detail(sql, did, lane, streamed) if busy else lane
+        return [found.get(did) or LaneState() for did in dids]
+
+    def _in_detail(self, sql: Connection, did: str, lane: LaneState, streamed: bool) -> LaneState:
         behind = _behind(sql, did)
         left = sql.execute("SELECT 1 FROM stream_backlog WHERE did = ?", (did,)).fetchone()
         if left and streamed:
@@ -169,10 +185,10 @@ class Outbox(Table):
             not self.runs_low(sql, did, queue, behind[queue])
             if queue in behind
             else not self._fits(sql, did, queue, 1)
-            for queue in (INBOX_QUEUES if inbox_open else [Queue.all])
+            for queue in (INBOX_QUEUES if lane.inbox_open else [Queue.all])
         )
         first = next(iter(_statuses(sql, did, False, 1)), None)
-        return LaneState(pending, set_aside, bool(inbox_open), full, bool(behind), first)
+        return evolve(lane, full=full, behind=bool(behind), first=first)
 
     @transaction
     def unseen(

@@ -4,6 +4,7 @@ The write quota: a fixed window, opened by its first write.
 A window can only open after the last one's end, so turning the clock back gains nothing.
 """
 
+from collections.abc import Mapping
 from math import ceil
 from sqlite3 import Connection
 
@@ -54,6 +55,11 @@ def _after(sql: Connection, did: str, quota: Quota, slots: int, now: float) -> t
     return used + slots, ends_at
 
 
+def _usage(quota: Quota, used: int, ends_at: float | None) -> QuotaUsage:
+    resets_at = format_time(ends_at) if ends_at else None
+    return QuotaUsage(quota.limit, quota.window_seconds, used, resets_at)
+
+
 class Quotas(Table):
     """What each account has spent of its quota."""
 
@@ -79,6 +85,14 @@ class Quotas(Table):
 
     @transaction
     def usage(self, sql: Connection, did: str, quota: Quota, now: float) -> QuotaUsage:
-        used, ends_at = _window(sql, did, now)
-        resets_at = format_time(ends_at) if ends_at else None
-        return QuotaUsage(quota.limit, quota.window_seconds, used, resets_at)
+        return _usage(quota, *_window(sql, did, now))
+
+    @transaction
+    def usages(
+        self, sql: Connection, quotas: Mapping[str, Quota], now: float
+    ) -> dict[str, QuotaUsage]:
+        """`usage` for some hundreds of DIDs, in one query."""
+        marks = ", ".join("?" * len(quotas))
+        query = f"SELECT did, used, ends_at FROM quota WHERE ends_at > ? AND did IN ({marks})"
+        spent = {did: window for did, *window in sql.execute(query, (now, *quotas))}
+        return {did: _usage(quota, *spent.get(did, (0, None))) for did, quota in quotas.items()}
