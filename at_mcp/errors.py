@@ -4,10 +4,17 @@ from enum import Enum, unique
 from typing import Any, Literal
 
 Retry = Literal["now", "after", "change_argument", "check_first", "no", "unknown"]
+SetupCode = Literal[
+    "failed", "duplicate_id", "duplicate_did", "not_found", "config_busy", "config_insecure"
+]
 
 
 class SetupError(Exception):
     """Something the operator must mend. The message names it and holds no secret."""
+
+    def __init__(self, message: str, code: SetupCode = "failed") -> None:
+        super().__init__(message)
+        self.code = code
 
 
 @unique

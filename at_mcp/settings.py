@@ -3,7 +3,8 @@
 import difflib
 import io
 import os
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -167,7 +168,7 @@ def read_settings(
     _refuse_unknown(given)
     given = {name: (text.strip(), source) for name, (text, source) in given.items() if text.strip()}
 
-    warnings = []
+    warnings = list(_misnamed(given))
     for old, new in _LEGACY.items():
         if old in given:
             warnings.append(f"{old} is an old name; use {new}.")
@@ -191,6 +192,18 @@ def read_settings(
             raise SetupError("SSL_CERT_FILE must name a file of PEM certificates.")
     sources = {name: given[name][1] for name in VARIABLES if name in given}
     return Settings(**values, sources=sources, warnings=tuple(warnings))
+
+
+def _misnamed(given: Mapping[str, tuple[str, str]]) -> Iterator[str]:
+    """Only in the file: in the environment, a name such as PORT is another program's."""
+    for name, (_, source) in given.items():
+        if source == "environment" or name.startswith(PREFIX) or name in _LEGACY:
+            continue
+        bare = re.sub(r"^(AT_?MCP|MCP|BLUESKY|BSKY)_*", "", name.upper())
+        known = [each.removeprefix(PREFIX) for each in VARIABLES]
+        for meant in difflib.get_close_matches(bare, known, n=1, cutoff=0.85):
+            if PREFIX + meant not in given:
+                yield f"{name} in {source} is ignored. Did you mean {PREFIX}{meant}?"
 
 
 def _refuse_unknown(given: Mapping[str, object]) -> None:

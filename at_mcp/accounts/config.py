@@ -11,7 +11,7 @@ import msgspec
 from attrs import asdict, evolve, field, fields_dict, frozen
 from msgspec import UNSET, Meta, UnsetType
 
-from at_mcp.errors import SetupError
+from at_mcp.errors import SetupCode, SetupError
 from at_mcp.limits import Limits
 from at_mcp.protocol import syntax
 from at_mcp.protocol.syntax import Json
@@ -99,7 +99,7 @@ def load_accounts(path: Path) -> list[AccountConfig]:
         except (ValueError, msgspec.ValidationError) as error:
             raise damaged(path, f"in account {number}, {error}") from None
     if problem := _duplicate(accounts):
-        raise damaged(path, problem)
+        raise damaged(path, *problem)
     return accounts
 
 
@@ -110,18 +110,18 @@ def editing_accounts(path: Path) -> Iterator[dict[str, AccountConfig]]:
         accounts = {account.id: account for account in load_accounts(path)}
         yield accounts
         if problem := _duplicate(list(accounts.values())):
-            raise SetupError(f"Nothing was saved: {problem}.")
+            raise SetupError(f"Nothing was saved: {problem[0]}.", problem[1])
         write_entries(path, "accounts", [_entry(account) for account in accounts.values()])
 
 
-def _duplicate(accounts: list[AccountConfig]) -> str | None:
+def _duplicate(accounts: list[AccountConfig]) -> tuple[str, SetupCode] | None:
     names: set[str] = set()
     owners: dict[str, str] = {}
     for account in accounts:
         if account.id in names:
-            return f"two accounts are named {account.id}"
+            return f"two accounts are named {account.id}", "duplicate_id"
         if account.did in owners:
-            return f"{owners[account.did]} and {account.id} are both {account.did}"
+            return f"{owners[account.did]} and {account.id} are both {account.did}", "duplicate_did"
         names.add(account.id)
         owners[account.did] = account.id
     return None

@@ -1,10 +1,12 @@
 """From credentials to a running account, and the other logins that an operator asks for."""
 
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from heapq import nsmallest
 from typing import Any
 
+from atproto_server.auth.jwt import get_jwt_payload
+from atproto_server.exceptions import InvalidTokenError
 from attrs import define, evolve, field
 
 from at_mcp.accounts.call import Call, Caller
@@ -14,7 +16,8 @@ from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
 from at_mcp.accounts.session import LASTING, Session
-from at_mcp.errors import CallError, SetupError
+from at_mcp.errors import CallError, SetupError, Unreadable, UpstreamError
+from at_mcp.protocol.syntax import Json
 from at_mcp.settings import Settings
 from at_mcp.store.sessions import Sessions
 from at_mcp.util.deferreds import Deadline, SingleFlight, gather
@@ -25,6 +28,13 @@ from at_mcp.xrpc.http import PooledHttp
 
 # What a PDS gives for an account whose handle it cannot confirm.
 _NO_HANDLE = "handle.invalid"
+_NO_METHOD = (301, 302, 307, 308, 404, 405, 501)
+# Whether a token of this scope came from the account's own password.
+_FROM_MAIN_PASSWORD = {
+    "com.atproto.access": True,
+    "com.atproto.appPass": False,
+    "com.atproto.appPassPrivileged": False,
+}
 _CONFIRMED_AT_ONCE, _CONFIRM_SECONDS = 20, 2
 
 
@@ -41,6 +51,23 @@ def named_in(settings: Settings) -> dict[str, Credentials]:
     }
 
 
+@contextmanager
+def _expecting_a_pds(credentials: Credentials) -> Iterator[None]:
+    """An AppView, a relay or a web site has no login, and each says so in its own way."""
+    try:
+        yield
+    except UpstreamError as error:
+        no_login = isinstance(error, Unreadable) or error.details.get("http_status") in _NO_METHOD
+        if not (no_login and credentials.service):
+            raise
+        raise CallError(
+            error.code,
+            f"{excerpt(credentials.service, 200)} is no PDS: it does not answer a login.",
+            advice="Give the account's PDS as the service, or give none to have it looked up.",
+            **error.details,
+        ) from None
+
+
 async def enrol(
     runtime: Runtime, name: str, credentials: Credentials, expected_did: str | None = None
 ) -> AccountConfig:
@@ -51,7 +78,8 @@ async def enrol(
             find_service(runtime.xrpc, runtime.network, expected_did or credentials.handle)
         )
         credentials = evolve(credentials, service=host.url)
-    tokens = await Session(runtime, credentials, expected_did).proven()
+    with _expecting_a_pds(credentials):
+        tokens = await Session(runtime, credentials, expected_did).proven()
     renamed = expected_did is not None and tokens.handle not in (credentials.handle, _NO_HANDLE)
     # An email address logs in too, but must not be shown as the account's handle.
     if renamed or "@" in credentials.handle:
@@ -107,17 +135,32 @@ async def new_host(
         await http.stopService()
 
 
-async def examine(identity: IdentityService, caller: Caller) -> float | None:
-    """Prove the account's login with its PDS. Returns how far our clock is ahead of that one's."""
+def _from_main_password(access: str) -> bool | None:
+    try:
+        return _FROM_MAIN_PASSWORD.get(get_jwt_payload(access).scope or "")
+    except (InvalidTokenError, ValueError):
+        return None
 
-    async def probe(call: Call) -> float | None:
+
+async def examine(identity: IdentityService, caller: Caller) -> Json:
+    """
+    Prove the account's login with its PDS.
+
+    Gives how far our clock is ahead of that one's, and whether the password is the account's own.
+    Each is None if the PDS does not say.
+    """
+
+    async def probe(call: Call) -> Json:
         identity.session.hasten()
         await call.ready()
         # An access token works for hours after its app password is revoked.
         session = identity.session
-        host = session.host((await call.deadline.bound(session.proven())).pds)
-        theirs = await call.deadline.bound(call.runtime.xrpc.time_at(host))
-        return None if theirs is None else call.now() - theirs
+        tokens = await call.deadline.bound(session.proven())
+        theirs = await call.deadline.bound(call.runtime.xrpc.time_at(session.host(tokens.pds)))
+        return {
+            "clock_ahead": None if theirs is None else call.now() - theirs,
+            "main_password": _from_main_password(tokens.access),
+        }
 
     try:
         await identity.session.limits.permit(urgent=True)
@@ -177,7 +220,8 @@ class StandaloneAccount:
         return self._identity or await self._starting.join(self._start)
 
     async def _start(self) -> IdentityService:
-        tokens = await self._session.current()
+        with _expecting_a_pds(self._credentials):
+            tokens = await self._session.current()
         await self._roster.put(AccountConfig(tokens.handle, tokens.did, self._credentials))
         self._identity = await self._roster.named(tokens.handle)
         self._identity.session.name = None

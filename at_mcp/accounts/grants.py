@@ -154,8 +154,8 @@ class GrantFile:
             revoked = [grant for grant in grants if grant.id == grant_id]
             if not revoked:
                 # A token given by mistake must not be echoed.
-                shown = excerpt(grant_id, 12)
-                raise SetupError(f"No grant has the id {shown}. List them with: at-mcp grants")
+                problem = f"No grant has the id {excerpt(grant_id, 12)}."
+                raise SetupError(f"{problem} List them with: at-mcp grants", "not_found")
             grants[:] = [grant for grant in grants if grant.id != grant_id]
         return revoked[0]
 

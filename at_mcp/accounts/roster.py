@@ -74,7 +74,7 @@ class Roster(MultiService):
 
     async def named(self, name: str) -> IdentityService:
         if (identity := await self.find(name)) is None:
-            raise SetupError(f"No account is named {excerpt(name)}.")
+            raise SetupError(f"No account is named {excerpt(name)}.", "not_found")
         return identity
 
     async def all(self) -> list[IdentityService]:

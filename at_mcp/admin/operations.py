@@ -19,6 +19,7 @@ from at_mcp.accounts.grants import Grant, GrantFile
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import Runtime
+from at_mcp.admin.bot_label import bot_hint, label_as_bot
 from at_mcp.admin.rows import pause_of, read_rows
 from at_mcp.errors import SetupError
 from at_mcp.inbound.hub import Inbound
@@ -218,7 +219,22 @@ class Operations:
 
     @_offered
     async def examine(self, name: str) -> Json:
-        return {"clock_ahead": await examine(await self._started(name), self.new_caller())}
+        return await examine(await self._started(name), self.new_caller())
+
+    @_offered
+    async def bot_hint(self, name: str) -> Json:
+        identity = await self._started(name)
+        return {"hint": await identity.run(self.new_caller(), bot_hint)}
+
+    @_offered
+    async def label_as_bot(self, name: str) -> Json:
+        with self.new_caller().answering() as caller:
+            outcome = await self.toolbox.invoke(
+                label_as_bot, {}, lambda: self._started(name), caller
+            )
+        if outcome.error:
+            raise outcome.error
+        return {}
 
     @_offered
     async def activity(self, name: str, limit: int) -> Json:

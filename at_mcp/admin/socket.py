@@ -101,7 +101,7 @@ class OperatorSocket(Service):
             given = request["arguments"] | ({"caller": caller} if request["ask"] == "call" else {})
             return {"result": await self._operations.ask(request["ask"], **given)}
         except SetupError as error:
-            return {"problem": str(error)}
+            return {"problem": str(error), "cause": error.code}
         except CallError as error:
             return {"code": error.code.name, "problem": error.reason, "advice": error.advice}
         except Exception:
@@ -118,5 +118,5 @@ async def ask_daemon(reactor: Any, path: Path, network: str, ask: str, arguments
     if "code" in reply:
         raise CallError(Code[reply["code"]], reply["problem"], advice=reply["advice"])
     if "problem" in reply:
-        raise SetupError(reply["problem"])
+        raise SetupError(reply["problem"], reply.get("cause", "failed"))
     return dict(reply["result"])

@@ -32,7 +32,9 @@ class Report:
     data: Json
     text: str
     problem: str | None = None
+    # A call's error code, and a `SetupError`'s.
     code: str = "failed"
+    cause: str | None = None
 
 
 @frozen
@@ -92,7 +94,7 @@ def settings_for(options: argparse.Namespace) -> Settings:
 def find(accounts: dict[str, AccountConfig], name: str) -> AccountConfig:
     if name not in accounts:
         known = f"There is: {', '.join(list(accounts)[:20])}." if accounts else "There are none."
-        raise SetupError(f"No account is named {name}. {known}")
+        raise SetupError(f"No account is named {name}. {known}", "not_found")
     return accounts[name]
 
 

@@ -4,9 +4,13 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from at_mcp.errors import CallError, SetupError
 from at_mcp.util.escaping import defuse
+
+if TYPE_CHECKING:
+    from at_mcp.cli.declaration import Report
 
 INTERRUPTED = 130
 
@@ -36,25 +40,36 @@ def execute(arguments: Sequence[str], program: str) -> int:
 
 def _execute(arguments: Sequence[str], program: str) -> int:
     # Imported here, so that Ctrl-C while they load is an interruption like any other.
-    from at_mcp.cli.commands import parse
+    from at_mcp.cli.commands import Mistake, parse
     from at_mcp.cli.declaration import Report
 
-    options = parse(arguments, program)
+    try:
+        options = parse(arguments, program)
+    except Mistake as mistake:
+        if "--json" in arguments:
+            _print_json(Report({}, "", mistake.message, cause="invalid_arguments"))
+        raise
     try:
         report = options.command.run(options)
     except SetupError as error:
-        report = Report({}, "", str(error))
+        report = Report({}, "", str(error), cause=error.code)
     except CallError as error:
         report = Report({}, "", str(error), error.code.name)
     if report is None:
         return 0
     if options.json:
-        failure = {"error": report.code, "message": report.problem} if report.problem else {}
-        data = {"ok": not report.problem, **report.data, **failure}
-        print(json.dumps(data, indent=2), flush=True)
+        _print_json(report)
     elif report.text:
         encoding = sys.stdout.encoding
         print(defuse(report.text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
     if report.problem:
         print(f"{program}: {defuse(report.problem)}", file=sys.stderr)
     return 1 if report.problem else 0
+
+
+def _print_json(report: "Report") -> None:
+    data = {"ok": not report.problem, **report.data}
+    if report.problem:
+        code = report.cause or report.code
+        data |= {"error": report.code, "code": code, "message": report.problem}
+    print(json.dumps(data, indent=2), flush=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from at_mcp.errors import SetupError
+from at_mcp.errors import SetupCode, SetupError
 from at_mcp.util.escaping import excerpt
 
 _EDIT_WAIT_SECONDS = 5
@@ -38,13 +38,13 @@ def check_private(path: Path, mode: int = 0o600) -> os.stat_result | None:
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
     if stat.S_ISLNK(status.st_mode):
-        raise SetupError(f"{path} is a symbolic link. Put the real thing there.")
+        raise SetupError(f"{path} is a symbolic link. Put the real thing there.", "config_insecure")
     # Else we would advise a chmod that locks the operator out of a directory.
     kind, is_kind = ("directory", stat.S_ISDIR) if mode & stat.S_IXUSR else ("file", stat.S_ISREG)
     if not is_kind(status.st_mode):
         raise SetupError(f"{path} must be a {kind}.")
     if stat.S_IMODE(status.st_mode) != mode:
-        raise SetupError(f"{path} must be private. Run: chmod {mode:o} {path}")
+        raise SetupError(f"{path} must be private. Run: chmod {mode:o} {path}", "config_insecure")
     return status
 
 
@@ -115,13 +115,13 @@ def editing(path: Path) -> Iterator[None]:
         with FileLock(f"{path}.lock", timeout=_EDIT_WAIT_SECONDS, mode=0o600):
             yield
     except Timeout:
-        raise SetupError(f"Another command is changing {path}. Try again.") from None
+        raise SetupError(f"Another command is changing {path}. Try again.", "config_busy") from None
     except OSError as error:
         raise SetupError(f"Cannot change {path}: {error.strerror}.") from None
 
 
-def damaged(path: Path, problem: object) -> SetupError:
-    return SetupError(f"{path} is not valid: {problem}. It was left as it is.")
+def damaged(path: Path, problem: object, code: SetupCode = "failed") -> SetupError:
+    return SetupError(f"{path} is not valid: {problem}. It was left as it is.", code)
 
 
 def read_entries(path: Path, key: str) -> list[dict[str, Any]]:

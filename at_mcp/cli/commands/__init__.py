@@ -3,6 +3,8 @@
 import argparse
 import inspect
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
 
 from at_mcp import __version__
 from at_mcp.cli.commands import accounts, connections, doctor, events, serving, status
@@ -16,6 +18,21 @@ COMMANDS = [
     for each in vars(module).values()
     if isinstance(each, Command)
 ]
+
+
+class Mistake(SystemExit):
+    """A mistake in the arguments, which has been shown on standard error."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(2)
+        self.message = message
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        with suppress(SystemExit):
+            super().error(message)
+        raise Mistake(message)
 
 
 def parse(arguments: Sequence[str], program: str) -> argparse.Namespace:
@@ -36,7 +53,7 @@ def _parser(program: str) -> argparse.ArgumentParser:
     anywhere.add_argument(
         "--file", metavar="PATH", type=absolute_path, help="use this accounts file"
     )
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         program,
         description="A lasting Bluesky account for a locally run AI agent, over MCP.",
         epilog="To begin: add, then connection, then serve. Settings come from AT_MCP_* variables.",

@@ -66,7 +66,9 @@ async def _applied(backend: Backend, settings: Settings) -> str:
     try:
         served = (await backend.ask("apply"))["accounts_file"]
     except SetupError as error:
-        raise SetupError(f"The change was saved, but cannot take effect. {error}") from None
+        raise SetupError(
+            f"The change was saved, but cannot take effect. {error}", error.code
+        ) from None
     if not backend.is_daemon:
         return "It takes effect when the daemon starts."
     if served != str(settings.accounts_file):
@@ -122,13 +124,30 @@ async def _new_host(backend: Backend, settings: Settings, account: AccountConfig
     return await new_host(reactor, settings, account, found_moved)
 
 
-def _caution(account: AccountConfig) -> str:
+def password_caution(account: AccountConfig) -> str:
     if _APP_PASSWORD.fullmatch(account.credentials.password):
         return ""
     return (
-        " That does not look like an app password. If it is the account's own, make an app "
+        " Its password does not look like an app password. If it is the account's own, make an app "
         f"password in the app's settings, and run: at-mcp update {account.id}"
     )
+
+
+async def _labelled(backend: Backend, name: str, added: Report) -> Report:
+    try:
+        await backend.ask("label_as_bot", name=name)
+    except (CallError, SetupError) as error:
+        reason = error.reason if isinstance(error, CallError) else error
+        problem = f"{name} was added, but may lack its bot label. {reason} Run: at-mcp doctor"
+        return evolve(added, problem=problem)
+    return Report({**added.data, "bot": True}, f"{added.text}\nIt is labelled as a bot.")
+
+
+async def _with_bot_hint(backend: Backend, name: str, added: Report) -> Report:
+    with suppress(CallError, SetupError):
+        if hint := (await backend.ask("bot_hint", name=name))["hint"]:
+            return Report({**added.data, "hint": hint}, f"{added.text}\n{hint}")
+    return added
 
 
 def _revoke_all(settings: Settings, name: str) -> int:
@@ -158,6 +177,7 @@ def _report(
     option("--handle", required=True, type=_handle, help="such as my-agent.bsky.social"),
     _SERVICE,
     _PASSWORD,
+    option("--bot", action="store_true", help="label it as automated, keeping its other labels"),
 )
 def add(options: Namespace) -> Report:
     """Log in to an account with an app password, and save it."""
@@ -165,7 +185,8 @@ def add(options: Namespace) -> Report:
 
     def check_free(accounts: dict[str, AccountConfig]) -> None:
         if name in accounts:
-            raise SetupError(f"An account is already named {name}. To change it, use update.")
+            problem = f"An account is already named {name}. To change it, use update."
+            raise SetupError(problem, "duplicate_id")
 
     check_free(saved(settings))
     credentials = Credentials(options.handle, _read_password(options), options.service)
@@ -177,8 +198,9 @@ def add(options: Namespace) -> Report:
             # Grants left by an account that was deleted by hand must not reach this one.
             _revoke_all(settings, name)
             accounts[name] = account
-        then = _caution(account) or f" Next: at-mcp connection {name}"
-        return _report(settings, account, "Added", await _applied(backend, settings) + then)
+        then = password_caution(account) or f" Next: at-mcp connection {name}"
+        report = _report(settings, account, "Added", await _applied(backend, settings) + then)
+        return await (_labelled if options.bot else _with_bot_hint)(backend, name, report)
 
     return with_backend(settings, work)
 
@@ -207,7 +229,9 @@ def update(options: Namespace) -> Report:
         new = await _logged_in(backend, name, given, old.did)
         with editing_accounts(settings.accounts_file) as accounts:
             accounts[name] = evolve(find(accounts, name), credentials=new.credentials)
-        return _report(settings, new, "Updated", await _applied(backend, settings) + _caution(new))
+        return _report(
+            settings, new, "Updated", await _applied(backend, settings) + password_caution(new)
+        )
 
     return with_backend(settings, work)
 

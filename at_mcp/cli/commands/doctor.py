@@ -1,9 +1,13 @@
 """Checking an installation, and saying how to mend it."""
 
+import errno
 import os
+import socket
 import stat
+import time
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from attrs import asdict, frozen
@@ -11,6 +15,7 @@ from attrs import asdict, frozen
 from at_mcp.accounts.config import AccountConfig, Receiver, load_accounts
 from at_mcp.admin import Backend
 from at_mcp.admin.wording import NEEDS_RELOAD, stall_of
+from at_mcp.cli.commands.accounts import password_caution
 from at_mcp.cli.declaration import (
     NO_DAEMON,
     Report,
@@ -19,6 +24,7 @@ from at_mcp.cli.declaration import (
     settings_for,
     with_backend,
 )
+from at_mcp.endpoint.addresses import INTERFACE
 from at_mcp.errors import CallError, SetupError
 from at_mcp.protocol.syntax import Json
 from at_mcp.settings import VARIABLES, Settings, absolute_path
@@ -35,6 +41,16 @@ class Finding:
     check: str
     ok: bool
     message: str
+    # It works, but perhaps not as was meant.
+    warning: bool = False
+
+    @property
+    def verdict(self) -> str:
+        return "warn" if self.warning else "ok" if self.ok else "FAIL"
+
+
+def _warning(check: str, message: str) -> Finding:
+    return Finding(check, True, message, warning=True)
 
 
 @command()
@@ -42,10 +58,7 @@ def doctor(options: Namespace) -> Report:
     """Check the settings, file modes, daemon, logins and clock, and say how to mend what fails."""
     findings = _examine(options)
     width = max(len(finding.check) for finding in findings)
-    text = "\n".join(
-        f"{'ok  ' if each.ok else 'FAIL'}  {each.check:{width}}  {each.message}"
-        for each in findings
-    )
+    text = "\n".join(f"{each.verdict:4}  {each.check:{width}}  {each.message}" for each in findings)
     failed = sum(not finding.ok for finding in findings)
     problem = f"{failed} of {len(findings)} checks failed." if failed else None
     return Report({"checks": [asdict(finding) for finding in findings]}, text, problem)
@@ -58,14 +71,18 @@ def _examine(options: Namespace) -> list[Finding]:
         return [Finding("settings", False, str(error))]
     accounts: list[AccountConfig] = []
     findings = [
-        Finding("settings", True, " ".join([f"On {settings.network.label}.", *settings.warnings])),
+        Finding("settings", True, f"On {settings.network.label}."),
+        *(_warning("settings", each) for each in settings.warnings),
         _file("accounts", settings.accounts_file, lambda p: accounts.extend(load_accounts(p))),
         _file("grants", settings.grants_file, lambda _: grant_file(settings).load()),
         _file("state", settings.state_dir, lambda path: check_private(path, 0o700)),
     ]
     if all(finding.ok for finding in findings):
+        findings += _stranded(settings, accounts)
         try:
-            findings += with_backend(settings, lambda backend: _running(backend, accounts))
+            findings += with_backend(
+                settings, lambda backend: _running(backend, settings, accounts)
+            )
         except (SetupError, CallError) as error:
             findings.append(Finding("daemon", False, str(error)))
     return findings + [_file("secret", path, _private) for path in _secrets(settings, accounts)]
@@ -77,6 +94,45 @@ def _file(check: str, path: Path, inspect: Callable[[Path], object]) -> Finding:
     except SetupError as error:
         return Finding(check, False, str(error))
     return Finding(check, True, f"{path}{'' if path.exists() else ' is not made yet'}")
+
+
+def _stranded(settings: Settings, accounts: list[AccountConfig]) -> list[Finding]:
+    """Grants for a name that is in the accounts file no longer."""
+    names, lost = {account.id for account in accounts}, dict[str, list[str]]()
+    for grant in grant_file(settings).load():
+        if grant.account not in names and not grant.expired(time.time()):
+            label = f" ({grant.name})" if grant.name else ""
+            lost.setdefault(grant.account, []).append(grant.id + label)
+    return [
+        Finding(
+            f"grants {name}",
+            False,
+            f"No account is named {name}, so these fail: {', '.join(grants)}. Give the account "
+            "that name back, or issue new grants and end these with: at-mcp revoke ID",
+        )
+        for name, grants in lost.items()
+    ]
+
+
+def _absent_daemon(settings: Settings) -> Finding:
+    """Why `serve` would fail, if it would."""
+    ports = {"AT_MCP_PORT": settings.port, "AT_MCP_CONTROL_PORT": settings.control_port}
+    problems = []
+    if settings.port == settings.control_port:
+        problems.append("AT_MCP_CONTROL_PORT must differ from AT_MCP_PORT.")
+    for variable, port in ports.items():
+        try:
+            if port is not None:
+                socket.create_server((INTERFACE, port)).close()
+        except OSError as error:
+            problems.append(
+                f"Port {port} is taken by another program, or by a daemon with another "
+                f"AT_MCP_STATE_DIR. Stop that, or change {variable}."
+                if error.errno == errno.EADDRINUSE
+                else f"Port {port} cannot be used: {error.strerror}. Change {variable}."
+            )
+    cannot = " ".join(["The daemon is not running, and cannot start.", *problems])
+    return Finding("daemon", False, cannot if problems else NO_DAEMON)
 
 
 def _secrets(settings: Settings, accounts: list[AccountConfig]) -> list[Path]:
@@ -100,21 +156,24 @@ def _private(path: Path) -> None:
         raise SetupError(f"Anyone can reach {path}. Run: chmod 600 {path}")
 
 
-async def _running(backend: Backend, accounts: list[AccountConfig]) -> list[Finding]:
+async def _running(
+    backend: Backend, settings: Settings, accounts: list[AccountConfig]
+) -> list[Finding]:
     # Imported here, so that the other commands start without Twisted.
     from twisted.internet.defer import DeferredSemaphore
 
     from at_mcp.util.deferreds import gather
 
     findings = [
-        Finding("daemon", backend.is_daemon, "It is running." if backend.is_daemon else NO_DAEMON)
+        Finding("daemon", True, "It is running.") if backend.is_daemon else _absent_daemon(settings)
     ]
     if not accounts:
         findings.append(Finding("login", False, "There are no accounts. Run: at-mcp add"))
     rows = (await backend.ask("status"))["accounts"]
     places = DeferredSemaphore(_LOGINS_AT_ONCE)
-    logins = await gather(places.run(_login, backend, row) for row in rows)
-    findings += [finding for finding, _ in logins]
+    saved = {account.id: account for account in accounts}
+    logins = await gather(places.run(_login, backend, row, saved.get(row["id"])) for row in rows)
+    findings += [finding for found, _ in logins for finding in found]
     for row in rows:
         if row["delivery"]:
             stall = f"{stall_of(row['delivery'])} Mend that, or see: at-mcp outbox {row['id']}"
@@ -124,19 +183,37 @@ async def _running(backend: Backend, accounts: list[AccountConfig]) -> list[Find
     return findings
 
 
-async def _login(backend: Backend, row: Json) -> tuple[Finding, float | None]:
+async def _login(
+    backend: Backend, row: Json, account: AccountConfig | None
+) -> tuple[list[Finding], float | None]:
     """With how far our clock is ahead of the account's PDS's, if that was learnt."""
     name = row["id"]
     check = f"login {name}"
-    if row["needs_reload"]:
-        return Finding(check, False, NEEDS_RELOAD), None
+    if row["needs_reload"] or account is None:
+        return [Finding(check, False, NEEDS_RELOAD)], None
     if row["disconnected"]:
-        return Finding(check, True, "It is disconnected, so not tried."), None
+        return [Finding(check, True, "It is disconnected, so not tried.")], None
     try:
         answer = await backend.ask("examine", name=name)
     except CallError as error:
-        return Finding(check, False, str(error)), None
-    return Finding(check, True, f"@{row['handle']}"), answer["clock_ahead"]
+        return [Finding(check, False, str(error))], None
+    findings = [Finding(check, True, f"@{row['handle']}")]
+    if caution := _password(account, answer.get("main_password")):
+        findings.append(_warning(f"password {name}", caution))
+    with suppress(CallError, SetupError):
+        if hint := (await backend.ask("bot_hint", name=name))["hint"]:
+            findings.append(_warning(f"label {name}", hint))
+    return findings, answer["clock_ahead"]
+
+
+def _password(account: AccountConfig, is_main: bool | None) -> str:
+    """Where the PDS does not say which kind it is, its look decides."""
+    if is_main:
+        return (
+            "This is the account's main password, with which the account can be taken over. "
+            f"Make an app password in the app's settings, and run: at-mcp update {account.id}"
+        )
+    return password_caution(account).strip() if is_main is None else ""
 
 
 def _clock(ahead: float) -> Finding:
