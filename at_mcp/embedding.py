@@ -4,6 +4,7 @@ The Python API: run accounts and call their tools inside another Twisted program
 It reads no environment variable and opens no port. Only the names in `__all__` are public.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from at_mcp.accounts.config import Credentials
 from at_mcp.accounts.enrolment import StandaloneAccount
 from at_mcp.accounts.grants import Grant
 from at_mcp.errors import CallError, Code, SetupError, invalid
+from at_mcp.limits import Limits, parse_limits
 from at_mcp.protocol import syntax
 from at_mcp.protocol.network import load_network
 from at_mcp.service import CATALOGUE, Tree, assemble
@@ -73,6 +75,7 @@ class Accounts(Tree):
         network: Path | str = "bluesky",
         write_limit: int | None = None,
         write_window_seconds: int | None = None,
+        limits: str | Mapping[str, object] | None = None,
         media_dir: Path | str | None = None,
         result_bytes: int | None = None,
         clock: IReactorTime | None = None,
@@ -91,6 +94,7 @@ class Accounts(Tree):
             accounts_file=state / "unused",
             media_dir=None if media_dir is None else Path(media_dir).absolute(),
             result_bytes=result_bytes,
+            limits=_limits(limits or {}),
             **given,
         )
         self._installation = assemble(reactor, settings, [], "an embedding program", clock=clock)
@@ -106,3 +110,10 @@ class Accounts(Tree):
         identity = await account.identity()
         tokens = await identity.tokens()
         return Account(identity.did, tokens.handle, account, self._installation.toolbox)
+
+
+def _limits(given: str | Mapping[str, object]) -> Limits:
+    try:
+        return parse_limits(given) if isinstance(given, str) else Limits().changed(given)
+    except ValueError as error:
+        raise SetupError(f"limits: {error}") from None

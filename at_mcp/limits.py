@@ -132,7 +132,7 @@ def _parsed(given: str, value: object) -> tuple[str, Any]:
         raise ValueError(f"{key} {error}, not {excerpt(str(value))}.") from None
 
 
-def preset(name: str) -> Limits:
+def preset_named(name: str) -> Limits:
     if (found := PRESETS.get(name.strip().lower())) is None:
         raise ValueError(f"{excerpt(name)} is not a preset. They are {' and '.join(PRESETS)}.")
     return found
@@ -154,4 +154,4 @@ def parse_limits(text: str) -> Limits:
     first, _, rest = text.partition(",")
     if "=" in first:
         return Limits().changed(assignments([text]))
-    return preset(first).changed(assignments([rest]))
+    return preset_named(first).changed(assignments([rest]))

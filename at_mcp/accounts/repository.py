@@ -169,10 +169,13 @@ class Repository(Generic[CallT]):
         async with self.call.turn():
             head: str | None = await self._head()
             uris = await find()
+            writes = [Write(uri, None) for uri in uris]
             for done in range(0, len(uris), MAX_WRITES_PER_COMMIT):
-                batch = [Write(uri, None) for uri in uris[done : done + MAX_WRITES_PER_COMMIT]]
+                batch = writes[done : done + MAX_WRITES_PER_COMMIT]
                 try:
-                    head = await self._commit_over(head or await self._head(), batch)
+                    # The first commit spends for all, so that no budget stops it half way.
+                    with self.call.counted_as([] if done else writes):
+                        head = await self._commit_over(head or await self._head(), batch)
                 except CallError as problem:
                     if not done:
                         raise

@@ -4,7 +4,7 @@ The one way to change anything on the network, and editing preferences, which bu
 A write goes through these states:
 
     waiting  -> in turn   once it holds the account's write lock
-    in turn  -> sent      if no known rate limit binds it, its limits admit it and its quota is taken
+    in turn  -> sent      if no rate limit is known to bind it, and its budgets and quota are taken
     sent     -> done      on success; or refused, with no effect; or `OutcomeUnknown`
     sent     -> in turn   for one retry, if our own PDS refused its token
 """
@@ -72,8 +72,8 @@ class WriteCall(Call):
     limited: ClassVar[bool] = True
 
     _in_turn: bool = field(default=False, init=False)
-    # Within `counted_as`, what is still to be spent.
-    _owed: Counter[str] | None = field(default=None, init=False)
+    # Within `counted_as`, what the request spends.
+    _counted: Counter[str] | None = field(default=None, init=False)
 
     @property
     def limits(self) -> Limits:
@@ -84,16 +84,12 @@ class WriteCall(Call):
 
     @contextmanager
     def counted_as(self, writes: list[Write]) -> Iterator[None]:
-        """
-        What is sent within this spends what `writes` would as one commit, with its first request.
-
-        So a change that takes several commits is refused whole, and not half way.
-        """
-        self._owed = cost_of(_APPLY_WRITES, {"writes": [write.operation() for write in writes]})
+        """The request sent within this spends what `writes` would, in place of its own cost."""
+        self._counted = cost_of(_APPLY_WRITES, {"writes": [write.operation() for write in writes]})
         try:
             yield
         finally:
-            self._owed = None
+            self._counted = None
 
     async def upload(self, blob: Blob) -> Json:
         """A blob's reference. No one sees a blob until a record names it, so it needs no turn."""
@@ -158,8 +154,6 @@ class WriteCall(Call):
                 await self._refund(spent)
                 raise
             self.changed = True
-            if self._owed:
-                self._owed.clear()
             return answer
 
         async with self.turn():
@@ -168,7 +162,7 @@ class WriteCall(Call):
     async def _admit(self, method: Method, body: Json, dry_run: bool = False) -> dict[str, int]:
         """Apply the account's limits to a request that is about to go. Returns what it spent."""
         limits = self.limits
-        cost = cost_of(method, body) if self._owed is None else self._owed
+        cost = cost_of(method, body) if self._counted is None else self._counted
         if spent := {key: cost[key] for key in limits.budgets if cost[key]}:
             await Budgets(self.runtime.database).spend(self.did, limits, spent, self.now(), dry_run)
         return spent

@@ -20,6 +20,7 @@ from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.admin.bot_label import bot_hint, label_as_bot
+from at_mcp.admin.limits import limits_of, save_limits
 from at_mcp.admin.rows import pause_of, read_rows
 from at_mcp.errors import SetupError
 from at_mcp.inbound.hub import Inbound
@@ -144,6 +145,8 @@ class Operations:
                 **dict.fromkeys(
                     ("problem", "trouble", "paused_at", "write_quota", "inbound", "delivery")
                 ),
+                "limits": account.limits_under(self.runtime.settings).given(),
+                "budgets": {},
                 "configured": True,
                 "needs_reload": True,
                 "login_count": 0,
@@ -160,6 +163,21 @@ class Operations:
         """The status of these accounts, or of all in the roster, from local state alone."""
         chosen = await self.roster.all() if identities is None else identities
         return await read_rows(self.roster, self.inbound, chosen)
+
+    @_offered
+    async def limits(
+        self, name: str, preset: str | None = None, changes: Json | None = None
+    ) -> Json:
+        """With neither a preset nor changes, it only shows them."""
+        if preset is not None or changes:
+            await deferToThread(save_limits, self.runtime.settings, name, preset, changes or {})
+            try:
+                await self.apply()
+            except SetupError as error:
+                raise SetupError(f"The change was saved, but cannot take effect. {error}") from None
+        account = (await self.roster.named(name)).account
+        shown = await limits_of(self.runtime, [account])
+        return {"id": name, "own": account.limits is not None, **shown[account.did]}
 
     @_offered
     async def disconnect(self, name: str) -> Json:

@@ -4,6 +4,7 @@ from attrs import asdict
 
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.roster import Roster
+from at_mcp.admin.limits import limits_of
 from at_mcp.admin.trouble import trouble_of
 from at_mcp.inbound.hub import Inbound
 from at_mcp.protocol.syntax import Json, format_time
@@ -16,14 +17,15 @@ BATCH = 250
 async def read_rows(
     roster: Roster, inbound: Inbound, identities: list[IdentityService]
 ) -> list[Json]:
-    """A row for each of `identities`, in order, in two transactions for each batch."""
+    """A row for each of `identities`, in order, in three transactions for each batch."""
     runtime, rows = roster.runtime, list[Json]()
     for start in range(0, len(identities), BATCH):
         batch = identities[start : start + BATCH]
         quotas = {each.did: each.quota for each in batch}
         usages = await Quotas(runtime.database).usages(quotas, runtime.clock.seconds())
+        limits = await limits_of(runtime, [each.account for each in batch])
         for identity, events in zip(batch, await inbound.statuses(batch), strict=True):
-            rows.append(_row(identity, usages[identity.did], events))
+            rows.append(_row(identity, usages[identity.did], events) | limits[identity.did])
     return rows
 
 

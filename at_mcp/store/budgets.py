@@ -56,6 +56,16 @@ def _exhausted(
     )
 
 
+def _usage(sql: Connection, did: str, limits: Limits, now: float) -> dict[str, BudgetUsage]:
+    usage = {}
+    for key, budget in limits.budgets.items():
+        used, opened_at = _window(sql, did, key, budget, now)
+        resets_at = format_time(opened_at + budget.window_seconds) if used else None
+        left = max(budget.limit - used, 0)
+        usage[key] = BudgetUsage(budget.limit, budget.window_seconds, used, left, resets_at)
+    return usage
+
+
 class Budgets(Table):
     """What each account has spent of its budgets. A cost names only budgets that are set."""
 
@@ -92,10 +102,11 @@ class Budgets(Table):
     def usage(
         self, sql: Connection, did: str, limits: Limits, now: float
     ) -> dict[str, BudgetUsage]:
-        usage = {}
-        for key, budget in limits.budgets.items():
-            used, opened_at = _window(sql, did, key, budget, now)
-            resets_at = format_time(opened_at + budget.window_seconds) if used else None
-            left = max(budget.limit - used, 0)
-            usage[key] = BudgetUsage(budget.limit, budget.window_seconds, used, left, resets_at)
-        return usage
+        return _usage(sql, did, limits, now)
+
+    @transaction
+    def usages(
+        self, sql: Connection, limits: Mapping[str, Limits], now: float
+    ) -> dict[str, dict[str, BudgetUsage]]:
+        """For many accounts at once, by DID."""
+        return {did: _usage(sql, did, each, now) for did, each in limits.items()}

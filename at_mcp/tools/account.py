@@ -9,6 +9,7 @@ from at_mcp.errors import CallError, Code
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.syntax import Json
 from at_mcp.social.fields import child, children, flag, number, string
+from at_mcp.store.budgets import Budgets, BudgetUsage
 from at_mcp.store.quota import Quotas, QuotaUsage
 from at_mcp.toolkit.argument_types import NoArguments
 from at_mcp.toolkit.declaration import Family, Tool
@@ -44,19 +45,21 @@ class IdentityStatus:
     handle: str
     login_count: int
     write_quota: QuotaUsage
+    limits: Json
+    budgets: dict[str, BudgetUsage]
     network: NetworkSummary
     problem: str | None
 
 
 @Tool.read(core=True, local=True, always_structured=True)
 async def identity_status(call: Call, arguments: NoArguments) -> IdentityStatus:
-    """Which account you are, whether it is logged in, and how much write quota is left."""
+    """Which account you are, whether it is logged in, your limits, and what quota is left."""
     identity, network = call.identity, call.network
     if not identity.ready:
         # A login that is under way is worth a short wait.
         with suppress(CallError):
             await call.deadline.within(_LOGIN_WAIT_SECONDS, call.ready())
-    problem = identity.problem
+    problem, limits = identity.problem, identity.account.limits_under(call.runtime.settings)
     return IdentityStatus(
         logged_in=identity.ready,
         paused=identity.paused_at is not None,
@@ -64,6 +67,8 @@ async def identity_status(call: Call, arguments: NoArguments) -> IdentityStatus:
         handle=identity.session.handle,
         login_count=identity.session.logins,
         write_quota=await Quotas(call.runtime.database).usage(call.did, identity.quota, call.now()),
+        limits=limits.given(),
+        budgets=await Budgets(call.runtime.database).usage(call.did, limits, call.now()),
         network=NetworkSummary(
             network.name,
             network.label,

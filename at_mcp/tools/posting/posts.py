@@ -11,7 +11,7 @@ from at_mcp.accounts.repository import Repository
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import Code, invalid
 from at_mcp.inbound.inbox import inbox_of
-from at_mcp.protocol.records import check_length
+from at_mcp.protocol.records import Write, check_length
 from at_mcp.social.gates import EMPTY_REPLY_RULE, check_reply_rule
 from at_mcp.store.journal import Journal
 from at_mcp.store.outbox import event_id
@@ -124,7 +124,8 @@ async def delete_post(call: WriteCall, arguments: DeletePostArguments) -> Deleti
     await Journal(call.runtime.database).removing(uri)
     # Even if it was not found: a post that moderators took down is hidden, not gone.
     # Its gates stay, as in the app, since they still govern the replies.
-    there = await repository.delete(uri) or there
+    with call.counted_as([Write(uri, None)] if there else []):
+        there = await repository.delete(uri) or there
     return DeletionReceipt(
         action="delete_post",
         unchanged=not there,
