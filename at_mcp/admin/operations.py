@@ -25,7 +25,7 @@ from at_mcp.admin.rows import pause_of, read_rows
 from at_mcp.errors import SetupError
 from at_mcp.inbound.hub import Inbound
 from at_mcp.protocol.syntax import Json
-from at_mcp.store.activity import Activity
+from at_mcp.store.activity import Activity, Selection
 from at_mcp.toolkit.invocation import Toolbox
 from at_mcp.toolkit.results import mcp_result
 from at_mcp.util.escaping import excerpt
@@ -255,9 +255,10 @@ class Operations:
         return {}
 
     @_offered
-    async def activity(self, name: str, limit: int) -> Json:
-        identity = await self.roster.named(name)
-        rows = await Activity(self.runtime.database).latest(identity.did, limit)
+    async def activity(self, name: str, limit: int, **selection: Any) -> Json:
+        """`selection` holds the fields of a `Selection`."""
+        did = (await self.roster.named(name)).did
+        rows = await Activity(self.runtime.database).select(did, Selection(**selection), limit)
         return {"activity": [row.described() for row in rows]}
 
     @_offered

@@ -96,7 +96,7 @@ class ControlEndpoint:
     async def _page(self, request: Any) -> bytes:
         runtime, rows = self._operations.runtime, await self._operations.rows()
         activity = Activity(runtime.database)
-        posts = await gather(activity.latest(row["did"], _RECENT_POSTS, True) for row in rows)
+        posts = await gather(activity.public_posts(row["did"], _RECENT_POSTS) for row in rows)
         page = status_page(runtime.network, rows, posts, self._operations.inbound.stream_status())
         request.setHeader("content-type", "text/html; charset=utf-8")
         return b"<!DOCTYPE html>" + await flattenString(None, page)

@@ -39,7 +39,7 @@ class Audit:
         if outcome.changes_nothing:
             return
         activity = Activity(self._runtime.database)
-        saving = [activity.record(identity.did, row) for row in rows]
+        saving = [activity.record(identity.did, rows)]
         if tool.name == "delete_post" and outcome.error is None and rows[0].subject:
             saving.append(activity.unpublish(identity.did, rows[0].subject))
         for each in saving:
@@ -58,4 +58,5 @@ class Audit:
             outcome=verdict,
             subject=subject and defuse(subject[:_TEXT_KEPT]).replace("\n", " "),
             text=text and text[:_TEXT_KEPT],
+            public=bool(text),
         )

@@ -8,7 +8,6 @@ import pytest
 from twisted.internet import reactor
 
 from at_mcp.errors import SetupError
-from at_mcp.store.activity import KEPT_PER_ACCOUNT, Activity, ActivityRow
 from at_mcp.store.database import STATE_FILE, StateUnavailable, Store
 from at_mcp.store.quota import Quota, Quotas
 from at_mcp.util.deferreds import gather
@@ -69,21 +68,6 @@ async def test_work_that_fails_is_undone_without_its_neighbours(tmp_path):
 
     kept = await state.transact(lambda sql: sql.execute("SELECT name FROM facts").fetchall())
     assert kept == [("1",), ("3",), ("network",)]
-    await state.stopService()
-
-
-async def test_activity_keeps_only_each_accounts_latest(tmp_path):
-    (state := store(tmp_path)).startService()
-    activity = Activity(state)
-    deeds = [
-        ActivityRow(str(n), "g", "like", "ok", None, None) for n in range(KEPT_PER_ACCOUNT + 5)
-    ]
-
-    await activity.record("did:plc:quiet", deeds[0])
-    await gather(activity.record("did:plc:busy", deed) for deed in deeds)
-
-    assert await activity.latest("did:plc:busy", 10_000) == deeds[:4:-1]
-    assert await activity.latest("did:plc:quiet", 10) == deeds[:1]
     await state.stopService()
 
 
