@@ -6,8 +6,11 @@ import pytest
 from twisted.internet import reactor
 from twisted.internet.defer import gatherResults
 
+from at_mcp.accounts.repository import Repository
+from at_mcp.accounts.writing import WriteCall
 from at_mcp.embedding import Accounts, CallError, SetupError
 from at_mcp.limits import PRESETS
+from at_mcp.protocol.records import Write, new_record
 from support.processes import as_person, at_mcp, run
 from support.proxy import answer, lose_answer
 from support.repository import commit
@@ -145,6 +148,23 @@ class TestOnTheFake:
         await rig.daemon.operations.ask("limits", name="agent", preset="none")
         await agent.call("like", uri=posts[2])
         assert await rig.daemon.roster.named("agent") is identity
+
+    async def test_a_write_by_no_tool_is_bound_unless_its_call_is_unlimited(self, rig, bob):
+        await rig.agent(limits="follows=0/day")
+        identity, operations = await rig.daemon.roster.named("agent"), rig.daemon.operations
+
+        class Unlimited(WriteCall):
+            limited = False
+
+        def follow(call):
+            collection, repository = "app.bsky.graph.follow", Repository(call)
+            record = new_record(collection, call.now(), subject=bob.did)
+            return repository.create(Write(repository.uri(collection), record))
+
+        with pytest.raises(CallError, match="follows budget"):
+            await identity.run(operations.new_caller(), follow, kind=WriteCall)
+        await identity.run(operations.new_caller(), follow, kind=Unlimited)
+        assert len(rig.proxy.seen("createRecord")) == 1
 
     async def test_stdio_and_embedding_take_limits(self, rig, carol, posts):
         script = json.dumps(tool_call("like", uri=posts[0]))

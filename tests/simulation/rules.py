@@ -2,9 +2,12 @@
 
 from collections import Counter, defaultdict
 
+from at_mcp.limits import parse_limits
 from support.pds import POST
 
 WINDOW_SECONDS = 60
+# No run lasts a day, so each has one window of this budget.
+LIMITS = parse_limits("likes=1/day")
 KINDS = ("mention", "reply", "quote", "like", "repost")
 _SPENDING = (POST, "app.bsky.feed.repost")
 
@@ -24,6 +27,7 @@ class Rules:
         self._world = world
         self._windows = defaultdict(Counter)
         self._wrote = []
+        self._likes = Counter()
 
     def require(self, holds, rule, *facts):
         if not holds:
@@ -48,6 +52,10 @@ class Rules:
             if record["$type"] == POST:
                 self.uris[record["text"]].add(uri)
                 self.answered.add(record.get("reply", {}).get("parent", {}).get("uri"))
+            elif record["$type"] == "app.bsky.feed.like":
+                self._likes[asked.did] += 1
+                within = self._likes[asked.did] <= LIMITS.likes.limit
+                self.require(within, "a budget was exceeded", asked.did, uri)
 
     def judge(self):
         for text, uris in self.uris.items():

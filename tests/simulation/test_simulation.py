@@ -14,6 +14,7 @@ from support.hosting import DIRECTORY
 PREDICAMENTS = (
     *("twin", "hang-up", "no answer", "unchanged", "write_outcome_unknown", "account_disconnected"),
     *("write_quota_exhausted", "write_quota_unavailable", "call_deadline_exceeded"),
+    "budget_exhausted",
     *("flood", "backdated", "limit reached", "upstream_rate_limited"),
     *("account_moved", "account_deactivated", "account_suspended", "acknowledged"),
 )

@@ -13,7 +13,7 @@ from simulation.agents import Agent
 from simulation.operator import Operator
 from simulation.process import Process
 from simulation.remote import Remote
-from simulation.rules import Rules
+from simulation.rules import LIMITS, Rules
 from simulation.wire import FAULTS
 from support.hosting import Limits
 
@@ -44,6 +44,7 @@ class World:
         self._slowness = random.choice([1, 1, 20])
         self.settings = evolve(
             settings,
+            limits=LIMITS,
             inbound_max_events=random.choice([2, 5, 10_000]),
             notifications_interval_seconds=30 * self._slowness,
         )
