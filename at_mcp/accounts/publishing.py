@@ -192,6 +192,7 @@ class _Attempt:
             if published := await self._read_back(earlier):
                 return published
             self._call.check_pause()
+            await self._call.check_conduct(self._commit.writes)
             await upload_again()
             async with self._call.turn(READ_BACK_SECONDS + _SEND_SECONDS):
                 # `delete_post` may have had its turn since we looked.
@@ -271,16 +272,15 @@ class _Attempt:
         assert self.entry is not None
         cause = cause.cause if isinstance(cause, OutcomeUnknown) else cause
         # A quota or a rate limit can put the repeat off for longer than a doubt is kept.
-        # So can a pause, which has no known end.
-        paused = cause.code is Code.account_paused
-        wait = KEY_LIFETIME if paused else cause.details.get("retry_after", 0)
-        repeat_at = self._call.now() + wait
+        # So can the operator, with no known end.
+        held = cause.code in (Code.account_paused, Code.limit_refused)
+        repeat_at = self._call.now() + cause.details.get("retry_after", KEY_LIFETIME if held else 0)
         with suppress(StateUnavailable):
             await self._journal.still_in_doubt(self.entry, repeat_at)
-        details = {name: cause.details.get(name) for name in ("retry_after", "resets_at")}
+        details = {name: cause.details.get(name) for name in ("retry_after", "resets_at", "limit")}
         details["uri"] = self._posts[0]
-        if paused or cause.code is Code.write_quota_exhausted:
-            when = "Once it is resumed" if paused else "After the reset"
+        if held or cause.code is Code.write_quota_exhausted:
+            when = "Once it is allowed" if held else "After the reset"
             advice = f"The first call may yet land. {when}, repeat this very call."
             return CallError(cause.code, cause.reason, advice=advice, outcome="unknown", **details)
         minutes = DOUBT_LIFETIME // 60

@@ -15,9 +15,10 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from copy import deepcopy
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from attrs import define, field, frozen
+from attrs import Factory, define, field, frozen
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.conduct import Conduct
 from at_mcp.accounts.spending import cost_of
 from at_mcp.errors import CallError, Code, Indeterminate, Unreadable
 from at_mcp.limits import Limits
@@ -29,6 +30,7 @@ from at_mcp.store.budgets import Budgets
 from at_mcp.store.database import StateUnavailable, Work
 from at_mcp.store.quota import Quotas
 from at_mcp.store.sessions import Tokens
+from at_mcp.store.threads import ThreadPost
 from at_mcp.util.deferreds import OutOfTime
 from at_mcp.xrpc.client import Blob
 
@@ -64,6 +66,14 @@ class Journalled(Protocol):
     def saved(self, entry: int) -> None: ...
 
 
+@frozen
+class _Spent:
+    """What one request took of the account's limits, which its refusal gives back."""
+
+    budgets: dict[str, int]
+    posts: list[ThreadPost]
+
+
 @define(eq=False)
 class WriteCall(Call):
     """A call that can write. Only the handler of a write tool is given one."""
@@ -72,6 +82,7 @@ class WriteCall(Call):
     limited: ClassVar[bool] = True
 
     _in_turn: bool = field(default=False, init=False)
+    _conduct: Conduct = field(default=Factory(Conduct, takes_self=True), init=False, repr=False)
     # Within `counted_as`, what the request spends.
     _counted: Counter[str] | None = field(default=None, init=False)
 
@@ -109,6 +120,11 @@ class WriteCall(Call):
         self._check_rate_limit(_UPLOAD, blob, await self.ready())
         link = {"$link": record_cid({})}
         return {"$type": "blob", "ref": link, "mimeType": blob.mime_type, "size": len(blob.data)}
+
+    async def check_conduct(self, writes: list[Write]) -> None:
+        """Refuse now the posts that the limits would refuse in their turn."""
+        body = {"writes": [write.operation() for write in writes]}
+        await self._conduct.admit(self.limits, body, dry_run=True)
 
     async def rehearse_commit(self, writes: list[Write]) -> int:
         """The checks made before `writes` are sent, and the slots that they would take."""
@@ -157,21 +173,26 @@ class WriteCall(Call):
             return answer
 
         async with self.turn():
+            self.check_pause()
+            # Whatever this must look up, it does before the time left to send is judged.
+            await self._conduct.admit(self.limits, body, dry_run=True)
             return await self._authorized(method, attempt)
 
-    async def _admit(self, method: Method, body: Json, dry_run: bool = False) -> dict[str, int]:
+    async def _admit(self, method: Method, body: Json, dry_run: bool = False) -> _Spent:
         """Apply the account's limits to a request that is about to go. Returns what it spent."""
         limits = self.limits
         cost = cost_of(method, body) if self._counted is None else self._counted
         if spent := {key: cost[key] for key in limits.budgets if cost[key]}:
             await Budgets(self.runtime.database).spend(self.did, limits, spent, self.now(), dry_run)
-        return spent
+        # Posts spend no budget, so only one of the two can refuse.
+        return _Spent(spent, await self._conduct.admit(limits, body, dry_run))
 
-    async def _refund(self, spent: dict[str, int]) -> None:
-        if spent:
-            # The caller needs to hear of the refusal, and to stay spent errs on the safe side.
-            with suppress(StateUnavailable):
-                await Budgets(self.runtime.database).refund(self.did, spent)
+    async def _refund(self, spent: _Spent) -> None:
+        # The caller needs to hear of the refusal, and to stay spent errs on the safe side.
+        with suppress(StateUnavailable):
+            if spent.budgets:
+                await Budgets(self.runtime.database).refund(self.did, spent.budgets)
+            await self._conduct.refund(spent.posts)
 
     def _slots(self, body: Json) -> int:
         published = [self.network.nsid(collection) for collection in _PUBLISHED]

@@ -15,8 +15,8 @@ from at_mcp.errors import Unreadable
 from at_mcp.inbound.frames import Frame
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import AtUri, Json, is_at_uri, is_did, is_record_key
-from at_mcp.social.content import content_of, reply_uri
-from at_mcp.social.fields import child, children, kind_of, string
+from at_mcp.social.content import content_of, mentioned_dids, reply_uri
+from at_mcp.social.fields import child, kind_of, string
 from at_mcp.social.notifications import notification_of
 from at_mcp.store.outbox import Event
 from at_mcp.util import codec
@@ -40,7 +40,7 @@ def addressed(network: Network, author: str, collection: str, record: Json) -> d
     subject = _repository(subject_uri(network, collection, record))
     if collection == POST:
         named = [
-            *((did, "mention") for did in _mentioned(network, record)),
+            *((did, "mention") for did in mentioned_dids(network, record)),
             (_repository(reply_uri(record, "parent")), "reply"),
             (_repository(reply_uri(record, "root")), "reply"),
             (subject, "quote"),
@@ -64,15 +64,6 @@ def subject_uri(network: Network, collection: str, record: Json) -> str | None:
         case "embed.recordWithMedia":
             return string(child(child(embed, "record"), "record"), "uri")
     return None
-
-
-def _mentioned(network: Network, record: Json) -> list[str | None]:
-    return [
-        string(feature, "did")
-        for facet in children(record, "facets")
-        for feature in children(facet, "features")
-        if kind_of(network, feature) == "richtext.facet#mention"
-    ]
 
 
 def _repository(uri: str | None) -> str | None:

@@ -201,6 +201,22 @@ def reply_uri(record: Json, which: str) -> str | None:
     return string(child(child(record, "reply"), which), "uri") if "reply" in record else None
 
 
+def quoted_uri(post: Json) -> str | None:
+    match post.get("embed"):
+        case {"record": {"uri": str(uri)} | {"record": {"uri": str(uri)}}}:
+            return uri
+    return None
+
+
+def mentioned_dids(network: Network, record: Json) -> list[str | None]:
+    return [
+        string(feature, "did")
+        for facet in children(record, "facets")
+        for feature in children(facet, "features")
+        if kind_of(network, feature) == "richtext.facet#mention"
+    ]
+
+
 def _image(image: Json) -> Image:
     blob, fullsize = child(image, "image"), string(image, "fullsize")
     return Image(

@@ -29,6 +29,7 @@ async def test_a_paused_account_asks_the_network_nothing_for_a_write(rig, agent,
         await agent.refused(PAUSED, "post", text="hi", images=[swatch()], dry_run=dry_run)
         await agent.refused(PAUSED, "reply", uri=theirs, text=f"@{bob.handle}", dry_run=dry_run)
     await agent.refused(PAUSED, "follow", actor=bob.handle)
+    await agent.refused(PAUSED, "ack_inbox", ids=["any"])
     await agent.refused(PAUSED, "update_profile", avatar={"data": swatch()["data"]})
 
     assert {each: len(rig.proxy.seen(each)) for each in before} == before

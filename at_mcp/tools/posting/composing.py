@@ -7,6 +7,7 @@ from typing import Any
 from attrs import asdict, define, field, frozen
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.conduct import binds_posts
 from at_mcp.accounts.publishing import Commit
 from at_mcp.accounts.repository import Repository
 from at_mcp.accounts.writing import WriteCall
@@ -79,12 +80,22 @@ class Composer:
     async def compose(self) -> Commit:
         """Its notes are each post's `PostNotes`, by URI."""
 
-        async def read_then_upload() -> None:
+        async def read() -> None:
             quotes = map(self._read_quote, self._posts)
             await gather([self._read_parent(), self._read_saved_settings(), *quotes])
+
+        async def read_then_upload() -> None:
+            await read()
             await self.upload()
 
-        await gather([self._find_mentioned(), read_then_upload()])
+        if binds_posts(self._call.limits):
+            # No picture is uploaded for a post that its turn would refuse.
+            await gather([self._find_mentioned(), read()])
+            self._blobs = {post.prefix: [{} for _ in post.pictures] for post in self._posts}
+            await self._call.check_conduct(self._commit().writes)
+            await self.upload()
+        else:
+            await gather([self._find_mentioned(), read_then_upload()])
         commit = self._commit()
         _check_size(commit, is_thread=len(self._posts) > 1)
         return commit
@@ -228,13 +239,6 @@ def embed(network: Network, media: Json | None, quoted: Json | None) -> Json | N
     if media is None:
         return quote
     return {"$type": network.nsid("embed.recordWithMedia"), "record": quote, "media": media}
-
-
-def quoted_uri(post: Json) -> str | None:
-    match post.get("embed"):
-        case {"record": {"uri": str(uri)} | {"record": {"uri": str(uri)}}}:
-            return uri
-    return None
 
 
 @frozen

@@ -13,12 +13,12 @@ from at_mcp.errors import CallError, Code, invalid
 from at_mcp.protocol.records import Write
 from at_mcp.protocol.syntax import AtUri, Json
 from at_mcp.social import gates
-from at_mcp.social.content import reply_uri
+from at_mcp.social.content import quoted_uri, reply_uri
 from at_mcp.social.gates import POSTGATE, THREADGATE, Gate, Quotes
 from at_mcp.toolkit.argument_types import PostUri, ReplyRule, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.receipts import Receipt
-from at_mcp.tools.posting.composing import quoted_uri, read_record
+from at_mcp.tools.posting.composing import read_record
 from at_mcp.tools.shared.editing import is_own, missing, record_uri, require_own
 from at_mcp.util.deferreds import gather
 
