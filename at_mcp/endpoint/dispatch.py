@@ -267,7 +267,9 @@ def _take_format(given: Json, granted: Format) -> tuple[Json, Format]:
     That never removes structure: a client that was shown an output schema rejects a result that
     has none.
     """
-    asked: Any = str(given.get("format") or "").strip().lower() or granted
+    asked: Any = given.get("format") or ""
+    if isinstance(asked, str):
+        asked = asked.strip().lower() or granted
     if asked not in get_args(Format):
         return given, granted
     own = {name: value for name, value in given.items() if name != "format"}

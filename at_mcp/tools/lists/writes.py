@@ -1,5 +1,6 @@
 """The account's own lists, and who is on them."""
 
+import builtins
 from typing import Annotated, Literal
 
 from attrs import asdict, frozen
@@ -85,7 +86,7 @@ class MemberAdded(RecordReceipt):
     """`actor`, `uri` and `cid` are of the first account. `already_on` has DIDs."""
 
     added_count: int
-    already_on: list[str]
+    already_on: builtins.list[str]
     list: str
     actor: str
 
@@ -95,7 +96,7 @@ class MemberRemoved(DeletionReceipt):
     """`actor` is the first account. `not_on` has DIDs."""
 
     removed_count: int
-    not_on: list[str]
+    not_on: builtins.list[str]
     list: str
     actor: str
 
