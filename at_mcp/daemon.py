@@ -12,15 +12,18 @@ from twisted.logger import Logger
 
 from at_mcp.accounts.config import load_accounts
 from at_mcp.accounts.grants import GrantFile
+from at_mcp.admin.alerts import Alerts
 from at_mcp.admin.metrics import Metrics
 from at_mcp.admin.operations import Operations
 from at_mcp.admin.socket import OperatorSocket
 from at_mcp.admin.status_page import ControlEndpoint
+from at_mcp.admin.watch import Watch
 from at_mcp.endpoint.addresses import INTERFACE, mcp_url, operator_socket
 from at_mcp.endpoint.admission import AdmissionSite
 from at_mcp.endpoint.dispatch import Dispatcher
 from at_mcp.endpoint.http import McpEndpoint
 from at_mcp.errors import CallError, SetupError
+from at_mcp.inbound.webhooks import Webhook
 from at_mcp.service import CATALOGUE, Installation, assemble
 from at_mcp.settings import Settings
 
@@ -48,6 +51,9 @@ def daemon(reactor: Any, settings: Settings, clock: IReactorTime | None = None) 
         toolbox.observers.append(metrics.observe)
         control = ControlEndpoint(operations, metrics).site()
         _listen(reactor, installation, "AT_MCP_CONTROL_PORT", settings.control_port, control)
+    url = settings.alert_url
+    alerts = Alerts(roster.runtime, operations.rows, Webhook(url)) if url else None
+    installation.add(Watch(roster, alerts))
     installation.add(_Reloader(reactor, operations))
     return installation
 

@@ -143,6 +143,7 @@ class Settings:
     delivery_token: str | None = _setting(bearer_token, secret=True)
     delivery_token_file: Path | None = _setting(_path)
     delivery_secret_file: Path | None = _setting(_path)
+    alert_url: str | None = _setting(syntax.checked_url, secret=True)
 
     # OpenSSL's own variable, SSL_CERT_FILE: the authorities to trust instead of certifi's.
     trust_file: Path | None = None

@@ -50,7 +50,7 @@ class IdentityService(MultiService):
         self.disconnected = disconnected
         self.paused_at = paused_at
         self.session = Session(
-            runtime, account.credentials, account.did, account.id, self._await_return
+            runtime, account.credentials, account.did, account.id, self.keep_logging_in
         )
         self.write_lock = DeferredLock()
         self.preference_cache = PreferenceCache()
@@ -161,13 +161,23 @@ class IdentityService(MultiService):
             advice = "Tell the operator. It is tried again by itself."
         return CallError(Code.account_runtime_unavailable, reason, advice=advice)
 
-    def _await_return(self) -> None:
+    @property
+    def needs_renewal(self) -> bool:
+        """Whether its tokens are due or unproven, with nothing in the background seeing to it."""
+        if not self.running or self._logging_in.running or self.session.refuses:
+            return False
+        return self.session.unproven or self.session.fresh is None
+
+    def keep_logging_in(self) -> None:
+        """Get working tokens in the background, at the host's pace."""
         if self.running and not self._logging_in.running:
             self._logging_in.start()
 
     async def _log_in(self) -> float | None:
         try:
-            await self.tokens(paced=True)
+            tokens = await self.tokens(paced=True)
+            if self.session.unproven:
+                await self.session.renewed(tokens, paced=True)
         except CallError as problem:
             if self.running:
                 self._log.warn("{name} is not ready: {problem}", name=self.name, problem=problem)

@@ -37,6 +37,8 @@ _SHORTEST_AWAY_PAUSE = 30
 _LONGEST_AWAY_PAUSE = 900
 # How long a host must fail before a move is suspected, and how often that is looked into.
 _SUSPICION_SECONDS = 300
+# Tokens that last longer, or name no expiry, would hide a revoked password for as long.
+_PROOF_SECONDS = 2 * 3600
 # The `renew_at` of tokens that something was found wrong with, and of those a move left behind.
 _IN_DOUBT, _LEFT_BEHIND = 0, -1
 
@@ -67,6 +69,7 @@ class Session:
     _pds: str | None = field(default=None, init=False)
     _paced: bool = field(default=False, init=False)
     _permit: Deferred[None] | None = field(default=None, init=False)
+    _obtained_at: float = field(default=inf, init=False)
     _issued: int = field(default=0, init=False)
     _renewal: SingleFlight[Tokens] = field(factory=SingleFlight, init=False)
     _deadline: Deadline | None = field(default=None, init=False)
@@ -88,6 +91,11 @@ class Session:
     def fresh(self) -> Tokens | None:
         """The tokens, unless they are due for renewal."""
         return None if self.tokens is None or self._due(self.tokens) else self.tokens
+
+    @property
+    def unproven(self) -> bool:
+        """Whether the last renewal failed or was long ago, even if the tokens are not due."""
+        return self.problem is not None or self._now() - self._obtained_at >= _PROOF_SECONDS
 
     @property
     def away_for(self) -> float | None:
@@ -255,6 +263,7 @@ class Session:
             raise self._note(problem) from None
         self.tokens, self.problem, self._perhaps_away = tokens, None, False
         self._away, self._away_pause, self._suspect_move_at = None, 0, inf
+        self._obtained_at = self._now()
         return tokens
 
     def _note(self, problem: CallError) -> CallError:

@@ -12,6 +12,10 @@ from at_mcp.toolkit.invocation import Outcome
 _Reading = Callable[[Json], float | None]
 _OF_AN_ACCOUNT: dict[str, tuple[str, _Reading]] = {
     "account_ready": ("Whether it is logged in and connected.", lambda row: row["ready"]),
+    "account_in_trouble": (
+        "Whether it cannot work, or its events are stuck.",
+        lambda row: row["trouble"] is not None,
+    ),
     "write_quota_used": ("Publishing writes in this window.", lambda r: r["write_quota"]["used"]),
     "write_quota_limit": ("Publishing writes allowed.", lambda r: r["write_quota"]["limit"]),
     "outbox_pending": ("Events not yet accepted.", lambda row: row["inbound"]["pending"]),

@@ -6,6 +6,7 @@ from typing import Any
 from attrs import define
 from klein import Klein
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from twisted.internet.threads import deferToThread
 from twisted.python.failure import Failure
 from twisted.web.template import Tag, flattenString, tags
 from werkzeug.exceptions import MethodNotAllowed, NotFound
@@ -90,7 +91,10 @@ class ControlEndpoint:
     async def _measurements(self, request: Any) -> bytes:
         rows = await self._operations.rows()
         request.setHeader("content-type", CONTENT_TYPE_PLAIN_0_0_4)
-        return self._metrics.render(rows, self._operations.inbound.stream_status())
+        stream = self._operations.inbound.stream_status()
+        # Thousands of accounts take too long to write out on the reactor.
+        text: bytes = await deferToThread(self._metrics.render, rows, stream)
+        return text
 
     @_app.route("/", methods=["GET"])
     async def _page(self, request: Any) -> bytes:

@@ -41,3 +41,10 @@ def trouble_of(row: Json) -> Json | None:
 def is_sound(row: Json) -> bool:
     """Whether it is known to have none. One that has just started may not have collected yet."""
     return not row["trouble"] and (row["disconnected"] or row["inbound"]["collecting"] is not None)
+
+
+def listing(troubles: dict[str, Json]) -> str:
+    """Accounts' names, each with its trouble's code."""
+    named = [f"{name} ({troubles[name]['code']})" for name in sorted(troubles)[:MOST_NAMED]]
+    more = len(troubles) - len(named)
+    return ", ".join(named) + (f" and {more} more" if more else "")

@@ -2,9 +2,9 @@
 
 import pytest
 import treq
-from prometheus_client.parser import text_string_to_metric_families
 
 from at_mcp.accounts.config import Receiver
+from support.control import get, measured
 from support.network import on_the_fake
 from support.timing import until
 from support.web import free_port
@@ -12,21 +12,6 @@ from support.web import free_port
 network = on_the_fake
 
 MARKUP = '<script>alert("x")</script> & <b>bold</b>'
-
-
-async def get(rig, path, method="GET", **headers):
-    url = f"http://127.0.0.1:{rig.settings.control_port}{path}"
-    response = await treq.request(method, url, headers=headers, persistent=False)
-    return response.code, await response.text("utf-8")
-
-
-async def measured(rig):
-    _, text = await get(rig, "/metrics")
-    return {
-        (sample.name, *sample.labels.values()): sample.value
-        for family in text_string_to_metric_families(text)
-        for sample in family.samples
-    }
 
 
 @pytest.mark.reference

@@ -5,6 +5,7 @@ from argparse import Namespace
 from urllib.parse import urlsplit
 
 from at_mcp.admin import Backend
+from at_mcp.admin.trouble import listing
 from at_mcp.admin.wording import NEEDS_RELOAD, events_of, removed_of, stall_of, state_of, stream_of
 from at_mcp.cli.declaration import (
     NAME,
@@ -54,13 +55,22 @@ def _status_text(answer: Json) -> str:
     return "\n".join([table(headings, rows, "There are no accounts."), *notes])
 
 
-@command()
+def _troubles(answer: Json) -> str | None:
+    if any("trouble" not in row for row in answer["accounts"]):
+        return "The daemon is too old to be checked. Restart it."
+    troubled = {row["id"]: row["trouble"] for row in answer["accounts"] if row["trouble"]}
+    return f"In trouble: {listing(troubled)}." if troubled else None
+
+
+@command(option("--check", action="store_true", help="also fail if an account is in trouble"))
 def status(options: Namespace) -> Report:
     """Show how each account stands. Fails if the daemon is not running."""
     answer, is_daemon = _ask(options, "confirmed_status")
     if not is_daemon:
         return Report(answer, _status_text(answer), NO_DAEMON, "service_unavailable")
     problem = answer["configuration_problem"]
+    if options.check and not problem:
+        return Report(answer, _status_text(answer), _troubles(answer), "account_in_trouble")
     return Report(answer, _status_text(answer), problem, "configuration_unreadable")
 
 
