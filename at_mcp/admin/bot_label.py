@@ -30,7 +30,7 @@ async def bot_hint(call: Call) -> str | None:
     arguments = shlex.quote(json.dumps({"labels": [*labels, BOT]}))
     return (
         "It has no bot label, which tells people that it is automated. To set that: "
-        f"at-mcp call {call.identity.name} update_profile {arguments}"
+        f"at-mcp call {call.identity.account.id} update_profile {arguments}"
     )
 
 

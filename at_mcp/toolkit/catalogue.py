@@ -70,9 +70,9 @@ class Catalogue:
         wanted = names.lower().replace(",", " ").split()
         if unknown := set(wanted) - self._named.keys() if wanted else {names}:
             name = min(unknown)
-            guess = "".join(f". Did you mean {n}?" for n in get_close_matches(name, self._named, 1))
+            guess = "".join(f" (is it {n}?)" for n in get_close_matches(name, self._named, 1))
             known = ", ".join(self._sets)
-            raise ValueError(f"{excerpt(name)} is not one of {known}, or a tool's name{guess}")
+            raise ValueError(f"{excerpt(name)} names no tool{guess}, and is not one of {known}")
         return [tool for name, tool in self.tools.items() if self._among(name, wanted)]
 
     def _among(self, tool: str, names: Iterable[str] | None) -> bool:

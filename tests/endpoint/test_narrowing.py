@@ -87,7 +87,7 @@ async def test_only_narrows_a_scope_and_is_listed_as_it_is(rig, issue, command):
 
 async def test_a_mistake_issues_nothing(command):
     for words, code, said in [
-        (("--deny", "delete_posts"), 2, "Did you mean delete_post?"),
+        (("--deny", "delete_posts"), 2, "(is it delete_post?)"),
         (("--only", " , "), 2, "not one of"),
         (("--name", "a\x1b[2J"), 2, "printable"),
         (("--scope", "write", "--only", "like,mute"), 1, "mute needs --scope manage"),

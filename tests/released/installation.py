@@ -92,12 +92,12 @@ class Installation:
         return subprocess.Popen(command, **options)
 
     def command(self, *arguments, input="", code=0, **options):
-        """What `at-mcp --json` prints."""
+        """What `at-mcp --json` prints; for a mistake in the arguments, on standard error."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         with self._spawn("at-mcp", "--json", *arguments, **pipes, **options) as process:
             out, err = process.communicate(input, 120)
         assert process.returncode == code and "Traceback" not in err, out + err
-        return json.loads(out) if out else err
+        return json.loads(out) if out and code != 2 else err
 
     def start(self):
         def listening():

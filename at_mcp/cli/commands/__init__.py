@@ -48,7 +48,7 @@ def parse(arguments: Sequence[str], program: str) -> argparse.Namespace:
 
 def _parser(program: str) -> argparse.ArgumentParser:
     # These are taken before the command's name or after it.
-    anywhere = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
+    anywhere = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
     anywhere.add_argument("--json", action="store_true", help="print JSON, for scripts")
     anywhere.add_argument(
         "--file", metavar="PATH", type=absolute_path, help="use this accounts file"
