@@ -13,12 +13,12 @@ test: .venv/installed
 	bash at_mcp/sandbox/network/up --install
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
-# All that needs no Node.
+# All that needs neither Node nor a browser.
 check: .venv/installed
 	$(MAKE) --no-print-directory --jobs=2 lint quick
 
 quick: .venv/installed
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile -m 'not node' --seeds=10 $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile -m 'not node and not browser' --seeds=10 $(ARGS)
 
 # The tool families and the sandbox do not count: they are tested on the reference servers.
 coverage: .venv/installed

@@ -19,6 +19,7 @@ from twisted.internet.threads import blockingCallFromThread, deferToThread
 
 from at_mcp.accounts.config import AccountConfig, Credentials, editing_accounts
 from at_mcp.admin.operations import Operations
+from at_mcp.cli.backend import reach
 from at_mcp.cli.commands.connections import client_configuration, issue
 from at_mcp.daemon import daemon
 from at_mcp.endpoint.addresses import INTERFACE, descriptor, mcp_url
@@ -82,7 +83,8 @@ async def tour(reactor: Any, stay: bool) -> None:
         show("\nTo be this agent, give your MCP client:\n")
         show(client_configuration(descriptor(made[AGENT], settings.port, token)))
         if stay:
-            show(_farewell(directory, settings))
+            link = await reach(reactor, settings, lambda backend: backend.ask("console"))
+            show(_farewell(directory, settings, link["url"]))
             await network.ended()
             raise SetupError("The sandbox's network has stopped.")
 
@@ -137,9 +139,11 @@ async def _populate(operations: Operations, made: dict[str, AccountConfig]) -> N
                 raise SetupError(f"{account} could not {tool}: {result['content'][0]['text']}")
 
 
-def _farewell(directory: Path, settings: Settings) -> str:
+def _farewell(directory: Path, settings: Settings, console: str) -> str:
     at_mcp = Path(sys.executable).with_name("at-mcp")
     return f"""
+The console is at {console}
+That link works once; with the export below, `at-mcp console` prints another.
 The status page is at http://{INTERFACE}:{settings.control_port}/
 To play a neighbour from another shell:
 

@@ -1,10 +1,11 @@
-"""Commands that run a daemon."""
+"""Commands that run a daemon, or open its console."""
 
 from argparse import Namespace
 from contextlib import suppress
 from typing import Any
 
-from at_mcp.cli.declaration import command, option, settings_for
+from at_mcp.admin import Backend
+from at_mcp.cli.declaration import NO_DAEMON, Report, command, option, settings_for, with_backend
 
 # Each imports what it runs, so that the other commands start without Twisted and Klein.
 
@@ -31,6 +32,24 @@ def serve(options: Namespace) -> None:
         await serve_until(tree, Deferred())
 
     run(serving)
+
+
+@command()
+def console(options: Namespace) -> Report:
+    """
+    Print a one-time link to the console, where you watch and steer the accounts.
+
+    Whoever opens the link is the operator, so keep it from an agent.
+    """
+
+    async def work(backend: Backend) -> Report:
+        if not backend.is_daemon:
+            return Report({}, "", NO_DAEMON, "service_unavailable")
+        link = await backend.ask("console")
+        minutes = link["expires_in_seconds"] // 60
+        return Report(link, f"Open this within {minutes} minutes. It works once.\n{link['url']}")
+
+    return with_backend(settings_for(options), work)
 
 
 @command(option("--check", action="store_true", help="exit after the first round"))
