@@ -13,6 +13,7 @@ from twisted.logger import Logger
 from at_mcp.accounts.config import load_accounts
 from at_mcp.accounts.grants import GrantFile
 from at_mcp.admin.alerts import Alerts
+from at_mcp.admin.console.listener import Console
 from at_mcp.admin.metrics import Metrics
 from at_mcp.admin.operations import Operations
 from at_mcp.admin.socket import OperatorSocket
@@ -41,7 +42,9 @@ def daemon(reactor: Any, settings: Settings, clock: IReactorTime | None = None) 
     installation.inbound.check(accounts)
     installation.store.check()
     roster, toolbox, operations = installation.roster, installation.toolbox, installation.operations
-    installation.add(OperatorSocket(reactor, operator_socket(settings.state_dir), operations))
+    console, socket_path = Console(reactor, operations), operator_socket(settings.state_dir)
+    installation.add(console)
+    installation.add(OperatorSocket(reactor, socket_path, operations, console.link))
     endpoint = McpEndpoint(roster, grants, Dispatcher(toolbox))
     _listen(reactor, installation, "AT_MCP_PORT", settings.port, endpoint.site())
     if settings.control_port == settings.port:
