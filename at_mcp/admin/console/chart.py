@@ -8,29 +8,15 @@ from itertools import count
 from twisted.web.template import Flattenable, Tag, tags
 
 from at_mcp.admin.console.layout import counted, labelled, long_day, short_day
+from at_mcp.store.activity import KINDS as WRITES
 
 DAYS = 30
-# The stylesheet colours them by their order.
-KINDS = ("Posts", "Likes and reposts", "Follows", "Deletes and blocks", "Other", "Refused")
-POSTS, REACTIONS, FOLLOWS, REMOVALS, OTHER, REFUSED = KINDS
-_KIND_OF = {
-    **dict.fromkeys(("post", "reply", "post_thread"), POSTS),
-    **dict.fromkeys(("like", "unlike", "repost", "unrepost"), REACTIONS),
-    **dict.fromkeys(("follow", "unfollow"), FOLLOWS),
-    **dict.fromkeys(("delete_post", "delete_list", "block"), REMOVALS),
-}
+# The stylesheet has a colour for each.
+KINDS = (*WRITES, "refused")
 # In pixels. Widths are percentages, so the bars stretch with the page and the labels do not.
 _TOP, _FLOOR, _HEIGHT = 10, 140, 162
 
 Days = Mapping[date, Counter[str]]
-
-
-def kind_of(tool: str, refused: bool = False) -> str:
-    return REFUSED if refused else _KIND_OF.get(tool, OTHER)
-
-
-def colour_of(kind: str) -> str:
-    return f"kind-{KINDS.index(kind)}"
 
 
 def chart(days: Days, link: Callable[[date], str], chosen: str) -> Flattenable:
@@ -46,7 +32,7 @@ def chart(days: Days, link: Callable[[date], str], chosen: str) -> Flattenable:
         [_rule(value, top) for value in (0, top // 2, top)],
         [
             tags.a(
-                tags.title(f"{long_day(day)}: {_in_words(days[day])}"),
+                tags.title(f"{long_day(day)}: {in_words(days[day])}"),
                 _bar(days[day], top, place * width, width, chosen == day.isoformat()),
                 href=link(day),
                 # The table has the same links, for the keyboard.
@@ -65,10 +51,12 @@ def chart(days: Days, link: Callable[[date], str], chosen: str) -> Flattenable:
         height=str(_HEIGHT),
     )
     summary = (
-        f"{counted(totals.total(), 'action')} in {len(days)} days: {_in_words(totals)}. "
+        f"{counted(totals.total(), 'action')} in {len(days)} days: {in_words(totals)}. "
         f"The busiest day was {long_day(busiest)}, with {days[busiest].total()}."
     )
-    legend = [tags.li(kind, " ", tags.b(f"{totals[kind]:,}"), class_=colour_of(kind)) for kind in kinds]
+    legend = [
+        tags.li(f"{kind.title()} ", tags.b(f"{totals[kind]:,}"), class_=kind) for kind in kinds
+    ]
     return [
         tags.div(labelled(picture, summary), class_="chart"),
         tags.ul(legend, class_="legend"),
@@ -106,12 +94,16 @@ def _bar(counts: Counter[str], top: int, left: float, width: float, chosen: bool
         # One action still shows beside a day of thousands.
         height = max(_height(counts[kind], top), 1)
         y -= height
-        boxes.append(box(y, height, width / 7, colour_of(kind)))
+        boxes.append(box(y, height, width / 7, kind))
     return boxes
 
 
-def _in_words(counts: Counter[str]) -> str:
-    return ", ".join(f"{kind.lower()} {counts[kind]}" for kind in KINDS if counts[kind])
+def in_words(counts: Counter[str]) -> str:
+    return ", ".join(
+        counted(counts[kind], kind[:-1]) if kind.endswith("s") else f"{counts[kind]:,} {kind}"
+        for kind in KINDS
+        if counts[kind]
+    )
 
 
 def _table(days: Days, kinds: list[str], link: Callable[[date], str]) -> Tag:
@@ -123,5 +115,5 @@ def _table(days: Days, kinds: list[str], link: Callable[[date], str]) -> Tag:
         for day in sorted(days, reverse=True)
         if days[day]
     ]
-    head = tags.tr([tags.th(heading, scope="col") for heading in ("Day", *kinds)])
+    head = tags.tr([tags.th(heading.title(), scope="col") for heading in ("Day", *kinds)])
     return tags.div(tags.table(tags.thead(head), tags.tbody(rows)), class_="figures")

@@ -6,6 +6,7 @@ Every string is escaped as it is flattened. Nothing here, or in a page, is writt
 
 import base64
 import hashlib
+import re
 from collections.abc import Mapping
 from datetime import date
 from importlib.resources import files
@@ -18,9 +19,10 @@ from at_mcp import __version__
 from at_mcp.admin.console.access import Session
 from at_mcp.admin.operations import Operations
 from at_mcp.admin.wording import moment
+from at_mcp.errors import SetupError
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import format_time
-from at_mcp.util.escaping import defuse
+from at_mcp.util.escaping import defuse, excerpt
 
 _STYLE = files(__package__).joinpath("console.css").read_text("utf-8").encode()
 STYLE_SOURCE = f"'sha256-{base64.b64encode(hashlib.sha256(_STYLE).digest()).decode()}'"
@@ -39,11 +41,18 @@ class Visit:
         return self.operations.runtime.network
 
     @property
-    def now(self) -> str:
-        return format_time(self.operations.runtime.clock.seconds())
+    def seconds(self) -> float:
+        return self.operations.runtime.clock.seconds()
 
     def field(self, name: str) -> str:
         return self.fields.get(name, "").strip()
+
+    def number(self, name: str) -> int | None:
+        if not (text := self.field(name)):
+            return None
+        if not re.fullmatch("[0-9]{1,15}", text):
+            raise SetupError(f"{name} must be a whole number, not {excerpt(text)}.")
+        return int(text)
 
     def url(self, *parts: str, **query: object) -> str:
         """A page of this session. Empty fields are left out of its query."""
@@ -59,6 +68,17 @@ class Visit:
             method="post",
             action=self.url(*parts),
         )
+
+    def choices(self, name: str, words: str, tone: str) -> Tag:
+        """A form's button, and the way back to the account without it."""
+        back = tags.a("Cancel", href=self.url("accounts", name), class_="button")
+        return tags.div(tags.button(words, class_=tone), back, class_="buttons")
+
+    def question(self, name: str, title: str, *content: Flattenable) -> Tag:
+        """A page about one change to the account."""
+        back = tags.p(tags.a(name, href=self.url("accounts", name)))
+        heading = tags.div(tags.h1(title), class_="title")
+        return self.page(title, tags.div(back, heading, *content, class_="narrow"))
 
     def page(self, title: str, *content: Flattenable) -> Tag:
         notice, self.session.notice = self.session.notice, None
@@ -76,7 +96,7 @@ class Visit:
                 *content,
                 id="content",
             ),
-            tags.footer(f"As of {moment(self.now)} · at-mcp {__version__}"),
+            tags.footer(f"As of {moment(format_time(self.seconds))} · at-mcp {__version__}"),
         )
 
 
@@ -142,6 +162,11 @@ def gauge(label: str, used: int, limit: int) -> Tag:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def worded(name: str) -> str:
+    """A key, tool or code as a heading."""
+    return name.replace("_", " ").capitalize()
 
 
 def short_day(day: date) -> str:

@@ -26,7 +26,8 @@ from at_mcp.errors import CallError, SetupError
 from at_mcp.protocol.syntax import Json
 from at_mcp.util.escaping import defuse
 
-_MAX_FORM_BYTES = 16 * 1024
+# An undo's form carries its plan, at some ten bytes a step.
+_MAX_FORM_BYTES = 2 * 2**20
 _HEADERS = {
     "content-type": "text/html; charset=utf-8",
     "content-security-policy": f"default-src 'none'; style-src {STYLE_SOURCE}; img-src data:; "

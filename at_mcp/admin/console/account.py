@@ -1,0 +1,133 @@
+"""One account's page: what it did, what binds it, who may act as it, and what waits for it."""
+
+from twisted.web.template import Flattenable, Tag, tags
+
+from at_mcp.admin.console.activity import activity_card, chart_card, named
+from at_mcp.admin.console.health import badges, budgets, concerns, explained
+from at_mcp.admin.console.layout import Visit, badge, card, faint, gauge, labelled, theirs, worded
+from at_mcp.admin.rows import read_rows
+from at_mcp.admin.wording import events_of, moment
+from at_mcp.limits import BUDGETS, Limits
+from at_mcp.protocol.syntax import Json, parse_time
+
+_MOST_EVENTS = 3
+
+
+async def account_page(visit: Visit, name: str) -> Tag:
+    operations = visit.operations
+    identity = await operations.roster.named(name)
+    [row] = await read_rows(operations.roster, operations.inbound, [identity])
+    action = "resume" if row["paused"] else "pause"
+    switch = tags.button(f"{worded(action)} writes", class_="primary" if row["paused"] else "")
+    handle = identity.handle
+    paused = row["paused"] and (
+        f"Paused since {moment(row['paused_at'])}. No grant can write; reading and collection go on."
+    )
+    return visit.page(
+        name,
+        tags.p(tags.a("All accounts", href=visit.url())),
+        tags.div(
+            tags.div(tags.h1(name), tags.p(named(visit.network, handle), " ", badges(row))),
+            visit.form(("accounts", name, action), switch),
+            class_="title",
+        ),
+        tags.p(paused, class_="notice") if paused else "",
+        card("Needs attention", explained(found)) if (found := concerns(row)) else "",
+        await chart_card(visit, name, identity.did),
+        tags.div(
+            tags.div(
+                await _limits(visit, row, identity.account.limits),
+                await _events(visit, row),
+                await _grants(visit, name),
+            ),
+            await activity_card(visit, name, identity.did),
+            class_="columns",
+        ),
+    )
+
+
+def _allowance(label: str, used: int, limit: int, resets_at: str | None, per: str) -> Tag:
+    resets = tags.p(tags.small(f"Resets {moment(resets_at)}")) if resets_at else ""
+    heading = tags.span(label, " ", tags.small(per))
+    return tags.li(tags.div(heading, gauge(label, used, limit), class_="spread"), resets)
+
+
+async def _limits(visit: Visit, row: Json, limits: Limits) -> Tag:
+    quota = row["write_quota"]
+    items = [_allowance("Write quota", quota["used"], quota["limit"], quota["resets_at"], "")]
+    for key, usage in (await budgets(visit, row["id"])).items():
+        per = f"/{limits.budgets[key].period}" if key in limits.budgets else ""
+        items.append(_allowance(worded(key), usage.used, usage.limit, usage.resets_at, per))
+    items += [
+        tags.li(
+            tags.div(
+                tags.span(worded(key)),
+                tags.span("on" if value is True else f"{value} a day"),
+                class_="spread",
+            )
+        )
+        for key, value in limits.given().items()
+        if key not in BUDGETS
+    ]
+    change = tags.a("Change…", href=visit.url("accounts", row["id"], "limits"))
+    return card(
+        "Limits",
+        tags.ul(items, "" if limits.given() else tags.li(faint("No other is set.")), class_="rows"),
+        aside=labelled(change, "Change limits"),
+    )
+
+
+async def _events(visit: Visit, row: Json) -> Tag:
+    events = await visit.operations.inbound.outbox(row["did"], _MOST_EVENTS)
+
+    def button(action: str, words: str, event: Json) -> Tag:
+        return visit.form(("accounts", row["id"], action), tags.button(words), event=event["id"])
+
+    def entry(event: Json) -> Tag:
+        buttons = []
+        if aside := event["state"] == "set_aside":
+            buttons = [button("replay", "Queue it again", event)]
+        elif event is events[0] and (row["delivery"] or row["inbound"]["full"]):
+            buttons = [button("retry", "Retry now", event)] if row["delivery"] else []
+            buttons.append(button("skip", "Skip", event))
+        failure = event["last_failure"]
+        return tags.li(
+            tags.p(tags.b(theirs(worded(event["kind"]))), " ", badge("set aside") if aside else ""),
+            tags.p(named(visit.network, event["uri"])) if event["uri"] else "",
+            tags.p(
+                tags.small(
+                    moment(event["accepted_at"]), [" · ", theirs(failure)] if failure else ""
+                )
+            ),
+            tags.div(buttons, class_="buttons") if buttons else "",
+        )
+
+    summary = events_of(row)
+    return card(
+        "Events",
+        tags.p(faint(summary[0].upper(), summary[1:])),
+        tags.ul(list(map(entry, events)), class_="rows") if events else "",
+    )
+
+
+async def _grants(visit: Visit, name: str) -> Tag:
+    def entry(grant: Json) -> Tag:
+        revoke = tags.a("Revoke…", href=visit.url("accounts", name, "revoke", id=grant["id"]))
+        label = grant.get("name") or grant["id"]
+        heading = tags.div(
+            tags.b(theirs(label)), labelled(revoke, f"Revoke {label}"), class_="spread"
+        )
+        return tags.li(heading, tags.p(tags.small(grant_terms(visit, grant))))
+
+    grants = (await visit.operations.grants(name))["grants"]
+    none = tags.p(faint("None. Issue one with ", tags.code("at-mcp connection"), "."))
+    return card("Grants", tags.ul(list(map(entry, grants)), class_="rows") if grants else none)
+
+
+def grant_terms(visit: Visit, grant: Json) -> Flattenable:
+    terms = [f"{grant['scope']} scope"]
+    terms += [f"{key} {', '.join(grant[key])}" for key in ("only", "deny") if key in grant]
+    terms.append(f"issued {grant['issued_at'][:10]}")
+    if end := grant.get("expires_at"):
+        terms.append("expired" if parse_time(end) <= visit.seconds else f"expires {end[:10]}")
+    return theirs(" · ".join(terms))
