@@ -3,11 +3,9 @@
 from twisted.web.template import Flattenable, Tag, tags
 
 from at_mcp.admin.console.activity import activity_card, chart_card, named
-from at_mcp.admin.console.health import badges, budgets, concerns, explained
+from at_mcp.admin.console.health import badges, concerns, explained
 from at_mcp.admin.console.layout import Visit, badge, card, faint, gauge, labelled, theirs, worded
-from at_mcp.admin.rows import read_rows
 from at_mcp.admin.wording import events_of, moment
-from at_mcp.limits import BUDGETS, Limits
 from at_mcp.protocol.syntax import Json, parse_time
 
 _MOST_EVENTS = 3
@@ -16,7 +14,7 @@ _MOST_EVENTS = 3
 async def account_page(visit: Visit, name: str) -> Tag:
     operations = visit.operations
     identity = await operations.roster.named(name)
-    [row] = await read_rows(operations.roster, operations.inbound, [identity])
+    [row] = await operations.rows([identity])
     action = "resume" if row["paused"] else "pause"
     switch = tags.button(f"{worded(action)} writes", class_="primary" if row["paused"] else "")
     handle = identity.handle
@@ -36,7 +34,7 @@ async def account_page(visit: Visit, name: str) -> Tag:
         await chart_card(visit, name, identity.did),
         tags.div(
             tags.div(
-                await _limits(visit, row, identity.account.limits),
+                _limits(visit, row),
                 await _events(visit, row),
                 await _grants(visit, name),
             ),
@@ -46,33 +44,27 @@ async def account_page(visit: Visit, name: str) -> Tag:
     )
 
 
-def _allowance(label: str, used: int, limit: int, resets_at: str | None, per: str) -> Tag:
-    resets = tags.p(tags.small(f"Resets {moment(resets_at)}")) if resets_at else ""
+def _allowance(label: str, usage: Json, per: str = "") -> Tag:
     heading = tags.span(label, " ", tags.small(per))
-    return tags.li(tags.div(heading, gauge(label, used, limit), class_="spread"), resets)
+    resets = usage["resets_at"] and tags.p(tags.small(f"Resets {moment(usage['resets_at'])}"))
+    return tags.li(tags.div(heading, gauge(label, usage), class_="spread"), resets or "")
 
 
-async def _limits(visit: Visit, row: Json, limits: Limits) -> Tag:
-    quota = row["write_quota"]
-    items = [_allowance("Write quota", quota["used"], quota["limit"], quota["resets_at"], "")]
-    for key, usage in (await budgets(visit, row["id"])).items():
-        per = f"/{limits.budgets[key].period}" if key in limits.budgets else ""
-        items.append(_allowance(worded(key), usage.used, usage.limit, usage.resets_at, per))
-    items += [
-        tags.li(
-            tags.div(
-                tags.span(worded(key)),
-                tags.span("on" if value is True else f"{value} a day"),
-                class_="spread",
-            )
-        )
-        for key, value in limits.given().items()
-        if key not in BUDGETS
-    ]
+def _limit(row: Json, key: str) -> Tag:
+    value = row["limits"][key]
+    if key in row["budgets"]:
+        return _allowance(worded(key), row["budgets"][key], f"per {value.partition('/')[2]}")
+    words = "on" if value is True else f"{value} a day"
+    return tags.li(tags.span(worded(key)), tags.span(words), class_="spread")
+
+
+def _limits(visit: Visit, row: Json) -> Tag:
+    items = [_allowance("Write quota", row["write_quota"])]
+    items += [_limit(row, key) for key in row["limits"]] or [tags.li(faint("No other is set."))]
     change = tags.a("Change…", href=visit.url("accounts", row["id"], "limits"))
     return card(
         "Limits",
-        tags.ul(items, "" if limits.given() else tags.li(faint("No other is set.")), class_="rows"),
+        tags.ul(items, class_="rows"),
         aside=labelled(change, "Change limits"),
     )
 
@@ -89,7 +81,7 @@ async def _events(visit: Visit, row: Json) -> Tag:
             buttons = [button("replay", "Queue it again", event)]
         elif event is events[0] and (row["delivery"] or row["inbound"]["full"]):
             buttons = [button("retry", "Retry now", event)] if row["delivery"] else []
-            buttons.append(button("skip", "Skip", event))
+            buttons.append(button("skip", "Skip this event", event))
         failure = event["last_failure"]
         return tags.li(
             tags.p(tags.b(theirs(worded(event["kind"]))), " ", badge("set aside") if aside else ""),

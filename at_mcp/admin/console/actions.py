@@ -75,7 +75,7 @@ async def _revoke(visit: Visit, name: str) -> str:
 
 async def _ask_limits(visit: Visit, name: str, problem: str | None = None) -> Tag:
     """After a `problem`, the form holds what was typed."""
-    given = (await visit.operations.roster.named(name)).account.limits.given()
+    given = (await visit.operations.limits(name))["limits"]
 
     def setting(key: str) -> Tag:
         saved = "on" if given.get(key) is True else str(given.get(key, ""))
@@ -108,7 +108,7 @@ async def _ask_limits(visit: Visit, name: str, problem: str | None = None) -> Ta
     return visit.question(
         name,
         f"Limits of {name}",
-        tags.p(theirs(f"Nothing was changed: {problem}"), role="alert", class_="notice bad")
+        tags.p(theirs(problem), role="alert", class_="notice bad")
         if problem
         else "",
         card("Each limit", visit.form(here, settings, visit.choices(name, "Save", "primary"))),
@@ -119,7 +119,7 @@ async def _ask_limits(visit: Visit, name: str, problem: str | None = None) -> Ta
 async def _limits(visit: Visit, name: str) -> str | Tag:
     # Only what was edited is sent, so a change made elsewhere meanwhile stands.
     edited = [key for key in KEYS if visit.field(key) != visit.field(f"was.{key}")]
-    changes = {key: visit.field(key) or None for key in edited}
+    changes = {key: visit.field(key) or "off" for key in edited}
     try:
         await visit.operations.ask(
             "limits", name=name, preset=visit.field("preset") or None, changes=changes

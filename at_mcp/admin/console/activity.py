@@ -23,6 +23,7 @@ from at_mcp.protocol.links import is_post, profile_link, record_link
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import is_did, is_handle
 from at_mcp.store.activity import Activity, ActivityRow, Selection
+from at_mcp.store.effects import RecordEffect
 from at_mcp.util.escaping import defuse, excerpt
 
 PAGE = 30
@@ -41,6 +42,9 @@ _DID = {
     "delete_post": "Deleted",
     "update_profile": "Edited the profile",
 }
+
+
+_WORDED_FIELDS = {"displayName": "Name", "name": "Name", "description": "Description"}
 
 
 def _midnight(day: date) -> float:
@@ -162,8 +166,22 @@ def _outcome(row: ActivityRow) -> Tag:
     return badge(words, "warn")(title=code.advice if code else "")
 
 
-def _replaced(row: ActivityRow) -> Flattenable:
-    return ""
+def _replaced(row: ActivityRow) -> list[Tag]:
+    """The words of a record, such as the profile's name, that the write changed."""
+    changes = []
+    for effect in row.effects:
+        if isinstance(effect, RecordEffect) and effect.action != "delete":
+            before, after = effect.before or {}, effect.after or {}
+            changes += [
+                tags.p(faint(label, ": "), _quoted(before.get(key)), faint(" → "), _quoted(after.get(key)))
+                for key, label in _WORDED_FIELDS.items()
+                if before.get(key) != after.get(key)
+            ]
+    return changes
+
+
+def _quoted(value: object) -> Tag:
+    return tags.q(theirs(str(value))) if value else faint("none")
 
 
 def named(network: Network, thing: str) -> Flattenable:

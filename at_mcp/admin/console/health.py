@@ -2,10 +2,9 @@
 
 from twisted.web.template import Flattenable, Tag, tags
 
-from at_mcp.admin.console.layout import Visit, badge, counted, theirs
+from at_mcp.admin.console.layout import badge, counted, theirs
 from at_mcp.admin.wording import NEEDS_RELOAD, stall_of, state_of
 from at_mcp.protocol.syntax import Json
-from at_mcp.store.budgets import Budgets, BudgetUsage
 
 
 def badges(row: Json) -> Tag:
@@ -36,10 +35,3 @@ def concerns(row: Json) -> list[str]:
 def explained(concerns: list[str]) -> Flattenable:
     first, *rest = concerns
     return [tags.p(theirs(first)), [tags.p(theirs(each), class_="faint") for each in rest]]
-
-
-async def budgets(visit: Visit, name: str) -> dict[str, BudgetUsage]:
-    if (identity := await visit.operations.roster.find(name)) is None:
-        return {}
-    table = Budgets(visit.operations.runtime.database)
-    return await table.usage(identity.did, identity.account.limits, visit.seconds)

@@ -21,7 +21,7 @@ from at_mcp.admin.operations import Operations
 from at_mcp.admin.wording import moment
 from at_mcp.errors import SetupError
 from at_mcp.protocol.network import Network
-from at_mcp.protocol.syntax import format_time
+from at_mcp.protocol.syntax import Json, format_time
 from at_mcp.util.escaping import defuse, excerpt
 
 _STYLE = files(__package__).joinpath("console.css").read_text("utf-8").encode()
@@ -152,7 +152,8 @@ def badge(text: str, tone: str = "plain") -> Tag:
     return tags.span(text, class_=f"badge {tone}")
 
 
-def gauge(label: str, used: int, limit: int) -> Tag:
+def gauge(label: str, usage: Json) -> Tag:
+    used, limit = usage["used"], usage["limit"]
     spent = used >= limit
     bar = tags.progress(value=str(used), max=str(max(limit, 1)))
     return tags.span(

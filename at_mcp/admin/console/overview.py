@@ -6,7 +6,7 @@ from math import ceil
 from twisted.web.template import Flattenable, Tag, tags
 
 from at_mcp.admin.console.chart import in_words
-from at_mcp.admin.console.health import badges, budgets, concerns, explained
+from at_mcp.admin.console.health import badges, concerns, explained
 from at_mcp.admin.console.layout import Visit, card, counted, faint, gauge, labelled, theirs, worded
 from at_mcp.admin.wording import events_of, removed_of, stream_of
 from at_mcp.protocol.syntax import Json
@@ -113,16 +113,16 @@ async def _accounts(visit: Visit, rows: list[Json]) -> Tag:
 async def _line(visit: Visit, row: Json) -> Tag:
     activity = Activity(visit.operations.runtime.database)
     days = await activity.counts(row["did"], visit.seconds - 24 * 3600)
-    quota, spent = row["write_quota"], await budgets(visit, row["id"])
-    fullest = max(spent, key=lambda key: spent[key].used / (spent[key].limit or 1), default=None)
+    quota, spent = row["write_quota"], row.get("budgets") or {}
+    fullest = max(spent, key=lambda key: spent[key]["used"] / (spent[key]["limit"] or 1), default=None)
     cells: dict[str, Flattenable] = {
         "Last 24 h": in_words(sum(map(Counter, days.values()), Counter[str]())) or faint("quiet"),
-        "Quota": gauge("Write quota", quota["used"], quota["limit"]) if quota else "",
+        "Quota": gauge("Write quota", quota) if quota else "",
         "Budgets": faint("none set"),
         "Events": events_of(row),
     }
-    if fullest and (usage := spent[fullest]).used:
-        cells["Budgets"] = [gauge(fullest, usage.used, usage.limit), " ", worded(fullest).lower()]
+    if fullest and (usage := spent[fullest])["used"]:
+        cells["Budgets"] = [gauge(fullest, usage), " ", worded(fullest).lower()]
     elif spent:
         cells["Budgets"] = faint(f"{len(spent)} set, unused")
     return tags.tr(
