@@ -55,6 +55,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "node" in item.fixturenames or item.get_closest_marker("reference"):
             item.add_marker("node")
+        if "browser" in item.fixturenames:
+            item.add_marker("browser")
 
 
 def pytest_collection_finish():
