@@ -28,7 +28,7 @@ def chart(days: Days, link: Callable[[date], str], chosen: str) -> Flattenable:
     busiest = max(days, key=lambda day: days[day].total())
     top = _round_up(days[busiest].total())
     width = 100 / len(days)
-    picture = tags.svg(
+    picture = Tag("svg")(
         [_rule(value, top) for value in (0, top // 2, top)],
         [
             tags.a(
@@ -66,7 +66,7 @@ def chart(days: Days, link: Callable[[date], str], chosen: str) -> Flattenable:
 
 def _round_up(most: int) -> int:
     """The top of the scale: a round number whose half is whole."""
-    tops = (step * 10**power for power in count() for step in (2, 4, 6, 8, 10))
+    tops = (step * int(10**power) for power in count() for step in (2, 4, 6, 8, 10))
     return next(top for top in tops if top >= most)
 
 
@@ -76,18 +76,18 @@ def _height(value: int, top: int) -> float:
 
 def _rule(value: int, top: int) -> list[Tag]:
     y = _FLOOR - _height(value, top)
-    line = tags.line(x1="0", x2="100%", y1=f"{y:.1f}", y2=f"{y:.1f}")
+    line = Tag("line")(x1="0", x2="100%", y1=f"{y:.1f}", y2=f"{y:.1f}")
     return [line, _label(str(value), "-6", y + 4, "end")]
 
 
 def _label(text: str, x: str, y: float, anchor: str) -> Tag:
-    return tags.text(text, x=x, y=f"{y:.1f}")(**{"text-anchor": anchor})
+    return Tag("text")(text, x=x, y=f"{y:.1f}")(**{"text-anchor": anchor})
 
 
 def _bar(counts: Counter[str], top: int, left: float, width: float, chosen: bool) -> list[Tag]:
     def box(y: float, height: float, margin: float, name: str) -> Tag:
         across = {"x": f"{left + margin:.2f}%", "width": f"{width - 2 * margin:.2f}%"}
-        return tags.rect(**across, y=f"{y:.1f}", height=f"{height:.1f}", class_=name)
+        return Tag("rect")(**across, y=f"{y:.1f}", height=f"{height:.1f}", class_=name)
 
     boxes, y = [box(_TOP, _FLOOR - _TOP, 0, "day chosen" if chosen else "day")], float(_FLOOR)
     for kind in filter(counts.get, KINDS):

@@ -91,7 +91,7 @@ class Visit:
                 self.form(("leave",), tags.button("Sign out", class_="quiet")),
                 class_="top",
             ),
-            tags.main(
+            Tag("main")(
                 tags.p(defuse(notice), role="status", class_="notice") if notice else "",
                 *content,
                 id="content",

@@ -132,7 +132,7 @@ class _Routes:
         _set_cookie(request, session, "", 0)
         return await _message("Signed out", _NEW_LINK)
 
-    @app.handle_errors
+    @app.handle_errors(Exception)
     def _failed(self, request: Any, failure: Failure) -> Deferred[bytes]:
         error, status, heading = failure.value, 400, "That did not work"
         session = self._session(request, request.path.decode("latin-1").strip("/").split("/")[0])
@@ -205,4 +205,4 @@ def _redirect(request: Any, url: str) -> bytes:
 
 
 async def _message(heading: str, *content: Flattenable) -> bytes:
-    return await render(document(heading, tags.main(tags.h1(heading), *content, class_="alone")))
+    return await render(document(heading, Tag("main")(tags.h1(heading), *content, class_="alone")))

@@ -95,7 +95,7 @@ async def _steps(visit: Visit, name: str, heading: str, steps: list[Json]) -> Fl
 
 
 def _step(visit: Visit, step: Json, row: ActivityRow | None) -> Tag:
-    state, action = step["state"], step["action"]
+    state, action = str(step["state"]), step["action"]
     about = (row and row.target) or step["subject"]
     return tags.li(
         tags.div(
