@@ -11,7 +11,7 @@ from twisted.internet.defer import CancelledError, Deferred, ensureDeferred
 from twisted.internet.error import CannotListenError
 from twisted.logger import Logger
 from twisted.python.failure import Failure
-from twisted.web.template import Flattenable, tags
+from twisted.web.template import Flattenable, Tag, tags
 from werkzeug import exceptions
 
 from at_mcp.admin.console.access import LINK_SECONDS, SESSION_SECONDS, Access, Session
