@@ -14,7 +14,7 @@ ROWS = {
     row.__name__: row
     for row in (
         *(calls.timeline, calls.profile, calls.cpu, calls.requests, calls.start),
-        *(events.jetstream, events.deliveries, scale.crowd, scale.growth),
+        *(events.jetstream, events.deliveries, scale.crowd, scale.growth, scale.console),
         *(collecting.idle, collecting.backlog, stalls.stalls, workday.jobs),
     )
 }

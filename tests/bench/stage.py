@@ -65,6 +65,7 @@ class Daemon:
     process: Process
     url: str
     tokens: dict
+    environment: dict
 
     def client(self, format="json"):
         return ToolClient(self.url, self.tokens[format])
@@ -112,7 +113,7 @@ class Stage(ExitStack):
                 issued.append(
                     IssuedGrant(id=new_grant_id(), digest=digest, format=format, **fields)
                 )
-        return Daemon(self.spawn(DAEMON, environment, port), mcp_url(port), tokens)
+        return Daemon(self.spawn(DAEMON, environment, port), mcp_url(port), tokens, environment)
 
 
 class Replay:

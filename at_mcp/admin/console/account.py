@@ -23,7 +23,7 @@ async def account_page(visit: Visit, name: str) -> Tag:
     )
     return visit.page(
         name,
-        tags.p(tags.a("All accounts", href=visit.url())),
+        tags.p(tags.a("All accounts", href=visit.url()), class_="back"),
         tags.div(
             tags.div(tags.h1(name), tags.p(named(visit.network, handle), " ", badges(row))),
             visit.form(("accounts", name, action), switch),

@@ -13,7 +13,9 @@ from at_mcp.admin.console.account import grant_terms
 from at_mcp.admin.console.layout import Visit, card, hidden, theirs, worded
 from at_mcp.admin.console.undoing import ask_undo, undo
 from at_mcp.errors import SetupError
-from at_mcp.limits import BUDGETS, KEYS, PRESETS
+from at_mcp.limits import KEYS, PRESETS
+
+_HOW = tags.p("Write a budget as 10/hour or 30/day. A blank is off.", class_="faint")
 
 
 async def _pause(visit: Visit, name: str) -> str:
@@ -84,8 +86,9 @@ async def _ask_limits(visit: Visit, name: str, problem: str | None = None) -> Ta
             control = tags.input(type="checkbox", name=key, **{"checked": ""} if value else {})
         else:
             control = tags.input(name=key, value=value, placeholder="off", autocomplete="off")
-        hint = " N/hour or N/day." if key in BUDGETS else ""
-        words = tags.span(tags.b(worded(key)), " ", tags.small(KEYS[key].metadata["meaning"], hint))
+        meaning = KEYS[key].metadata["meaning"]
+        hint = "" if meaning == f"{worded(key)}." else meaning
+        words = tags.span(tags.b(worded(key)), " ", tags.small(hint))
         was = hidden(**{f"was.{key}": visit.field(f"was.{key}") if problem else saved})
         return tags.li(tags.label(words, control, class_="setting"), was)
 
@@ -108,10 +111,10 @@ async def _ask_limits(visit: Visit, name: str, problem: str | None = None) -> Ta
     return visit.question(
         name,
         f"Limits of {name}",
-        tags.p(theirs(problem), role="alert", class_="notice bad")
-        if problem
-        else "",
-        card("Each limit", visit.form(here, settings, visit.choices(name, "Save", "primary"))),
+        tags.p(theirs(problem), role="alert", class_="notice bad") if problem else "",
+        card(
+            "Each limit", _HOW, visit.form(here, settings, visit.choices(name, "Save", "primary"))
+        ),
         card("Presets", tags.ul(presets, class_="rows")),
     )
 

@@ -173,7 +173,12 @@ def _replaced(row: ActivityRow) -> list[Tag]:
         if isinstance(effect, RecordEffect) and effect.action != "delete":
             before, after = effect.before or {}, effect.after or {}
             changes += [
-                tags.p(faint(label, ": "), _quoted(before.get(key)), faint(" → "), _quoted(after.get(key)))
+                tags.p(
+                    faint(label, ": "),
+                    _quoted(before.get(key)),
+                    faint(" → "),
+                    _quoted(after.get(key)),
+                )
                 for key, label in _WORDED_FIELDS.items()
                 if before.get(key) != after.get(key)
             ]

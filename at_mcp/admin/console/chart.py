@@ -66,7 +66,9 @@ def chart(days: Days, link: Callable[[date], str], chosen: str) -> Flattenable:
 
 def _round_up(most: int) -> int:
     """The top of the scale: a round number whose half is whole."""
-    tops = (step * int(10**power) for power in count() for step in (2, 4, 6, 8, 10))
+    tops = (
+        step * int(10**power) for power in count() for step in (4, 6, 8, 10, 12, 16, 20, 24, 30)
+    )
     return next(top for top in tops if top >= most)
 
 

@@ -2,7 +2,7 @@
 
 from twisted.web.template import Flattenable, Tag, tags
 
-from at_mcp.admin.console.layout import badge, counted, theirs
+from at_mcp.admin.console.layout import badge, counted, theirs, worded
 from at_mcp.admin.wording import NEEDS_RELOAD, stall_of, state_of
 from at_mcp.protocol.syntax import Json
 
@@ -27,6 +27,11 @@ def concerns(row: Json) -> list[str]:
         inbound.get("problem"),
         row.get("needs_reload") and NEEDS_RELOAD,
         quota and quota["used"] >= quota["limit"] and "It has used all its write quota.",
+        *(
+            f"It has used all its budget of {worded(key).lower()}."
+            for key, usage in (row.get("budgets") or {}).items()
+            if usage["used"] and not usage["left"]
+        ),
         inbound.get("set_aside") and f"It has {counted(inbound['set_aside'], 'event')} set aside.",
     ]
     return [each for each in found if each]

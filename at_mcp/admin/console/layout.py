@@ -76,7 +76,7 @@ class Visit:
 
     def question(self, name: str, title: str, *content: Flattenable) -> Tag:
         """A page about one change to the account."""
-        back = tags.p(tags.a(name, href=self.url("accounts", name)))
+        back = tags.p(tags.a(name, href=self.url("accounts", name)), class_="back")
         heading = tags.div(tags.h1(title), class_="title")
         return self.page(title, tags.div(back, heading, *content, class_="narrow"))
 

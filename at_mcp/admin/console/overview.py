@@ -114,7 +114,9 @@ async def _line(visit: Visit, row: Json) -> Tag:
     activity = Activity(visit.operations.runtime.database)
     days = await activity.counts(row["did"], visit.seconds - 24 * 3600)
     quota, spent = row["write_quota"], row.get("budgets") or {}
-    fullest = max(spent, key=lambda key: spent[key]["used"] / (spent[key]["limit"] or 1), default=None)
+    fullest = max(
+        spent, key=lambda key: spent[key]["used"] / (spent[key]["limit"] or 1), default=None
+    )
     cells: dict[str, Flattenable] = {
         "Last 24 h": in_words(sum(map(Counter, days.values()), Counter[str]())) or faint("quiet"),
         "Quota": gauge("Write quota", quota) if quota else "",

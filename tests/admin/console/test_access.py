@@ -64,7 +64,9 @@ async def test_everything_needs_the_session_and_a_grant_is_none(rig):
         for page in CHANGES:
             answers.append(await fetch(ours.home + page, "POST", {"token": ours.token}, **headers))
         assert {each.code for each in answers} == {403}
-        assert not any(agent.person.handle in each.text or ours.token in each.text for each in answers)
+        assert not any(
+            agent.person.handle in each.text or ours.token in each.text for each in answers
+        )
 
     assert (await fetch(f"{ours.home.rsplit('/', 2)[0]}/enter/{grant}")).code == 403
     assert agent.person.handle in (await ours.get()).text

@@ -127,7 +127,14 @@ async def test_pages_fit_a_phone_and_follow_its_colours(rig, browser):
 
     for scheme in ("light", "dark"):
         await browser.emulate(340, scheme=scheme)
-        for control in ("agent", "Change limits", "Cancel", "Undo several", "Show the plan", "at-mcp"):
+        for control in (
+            "agent",
+            "Change limits",
+            "Cancel",
+            "Undo several",
+            "Show the plan",
+            "at-mcp",
+        ):
             await browser.click(control)
             assert await browser.evaluate("document.documentElement.scrollWidth") <= 340, control
         backgrounds.add(await browser.evaluate("getComputedStyle(document.body).backgroundColor"))

@@ -37,7 +37,9 @@ async def test_activity_is_charted_filtered_and_paged(rig):
 
     async def record(days_ago, grant, tool, kind, text):
         at = format_time(now - days_ago * 86400)
-        await table.record(agent.person.did, [ActivityRow(at, grant, tool, "ok", None, text, kind=kind)])
+        await table.record(
+            agent.person.did, [ActivityRow(at, grant, tool, "ok", None, text, kind=kind)]
+        )
         return at[:10]
 
     await record(31, "one", "post", "posts", "too old to chart")
