@@ -19,7 +19,7 @@ async def account_page(visit: Visit, name: str) -> Tag:
     switch = tags.button(f"{worded(action)} writes", class_="primary" if row["paused"] else "")
     handle = identity.handle
     paused = row["paused"] and (
-        f"Paused since {moment(row['paused_at'])}. No grant can write; reading and collection go on."
+        f"Paused since {moment(row['paused_at'])}. No grant can write. Reads and collection go on."
     )
     return visit.page(
         name,
