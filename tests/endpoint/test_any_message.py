@@ -11,6 +11,7 @@ from twisted.web.http_headers import Headers
 
 from at_mcp.accounts.call import Caller
 from at_mcp.accounts.grants import Grant
+from at_mcp.accounts.secrets import Secrets
 from at_mcp.endpoint.dispatch import Dispatcher, RpcError, decode
 from at_mcp.endpoint.http import check_revision
 from at_mcp.errors import CallError, Code
@@ -61,7 +62,9 @@ async def nobody():
 
 def reply_to(body):
     settings = Settings(network=load_network("delve"))
-    runtime = SimpleNamespace(clock=Clock(), network=settings.network, settings=settings)
+    runtime = SimpleNamespace(
+        clock=Clock(), network=settings.network, settings=settings, secrets=Secrets(settings)
+    )
     dispatcher = Dispatcher(Toolbox(runtime, CATALOGUE))
     grant = Grant(id="test", scope="manage", format="json", tools="inbox")
     return now(dispatcher.answer_all(body, nobody, lambda: Caller(grant)))
