@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from attrs import evolve
 from twisted.logger import formatEvent
 
 from at_mcp.accounts.config import Receiver
@@ -162,3 +163,14 @@ async def test_every_metric_that_the_alert_rules_name_exists(rig):
 
     assert "at_mcp_account_in_trouble" in named
     await until(all_exist, 5)
+
+
+async def test_an_idle_account_s_tokens_are_refreshed_when_they_fall_due(rig):
+    await rig.agent(notifications=0)
+    session = (await rig.daemon.roster.named("agent")).session
+    session.tokens = evolve(session.tokens, renew_at=rig.clock.seconds() + ROUND_SECONDS)
+
+    rig.clock.skip(ROUND_SECONDS)
+
+    await until(lambda: session.fresh, 5)
+    assert len(rig.proxy.seen("refreshSession")) == 1
