@@ -57,7 +57,7 @@ class Repository(Generic[CallT]):
             if refusal.name == "RecordNotFound":
                 return None
             raise
-        return _record(answer)
+        return self._read(answer)
 
     async def all(self, collection: str, enough: float = inf) -> list[Record]:
         """The account's records in `collection`, newest first. It stops once it has `enough`."""
@@ -69,7 +69,7 @@ class Repository(Generic[CallT]):
             limit=_RECORDS_PER_PAGE,
         )
         async for page in pages:
-            records += map(_record, page.get("records") or ())
+            records += map(self._read, page.get("records") or ())
             if len(records) >= enough:
                 break
         return records
@@ -87,7 +87,7 @@ class Repository(Generic[CallT]):
             raise Unreadable
         following = answer.get("cursor")
         goes_on = isinstance(following, str) and following not in ("", cursor)
-        return list(map(_record, records)), following if goes_on else None
+        return list(map(self._read, records)), following if goes_on else None
 
     async def create(
         self: "Repository[WriteCall]",
@@ -187,6 +187,12 @@ class Repository(Generic[CallT]):
                         deleted=uris[:done],
                     ) from None
             return uris
+
+    def _read(self, answer: object) -> Record:
+        record = _record(answer)
+        if isinstance(self.call, WriteCall):
+            self.call.trail.saw(record)
+        return record
 
     async def _head(self) -> str:
         answer = await self.call.query(

@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from copy import deepcopy
+from functools import partial
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from attrs import Factory, define, field, frozen
@@ -20,6 +21,7 @@ from attrs import Factory, define, field, frozen
 from at_mcp.accounts.call import Call
 from at_mcp.accounts.conduct import Conduct
 from at_mcp.accounts.spending import cost_of
+from at_mcp.accounts.trail import Inverse, Trail
 from at_mcp.errors import CallError, Code, Indeterminate, Unreadable
 from at_mcp.limits import Limits
 from at_mcp.protocol.methods import Method
@@ -81,10 +83,19 @@ class WriteCall(Call):
     # Only the call that undoes others is free of the account's limits.
     limited: ClassVar[bool] = True
 
+    trail: Trail = field(init=False, repr=False)
     _in_turn: bool = field(default=False, init=False)
     _conduct: Conduct = field(default=Factory(Conduct, takes_self=True), init=False, repr=False)
     # Within `counted_as`, what the request spends.
     _counted: Counter[str] | None = field(default=None, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self.trail = Trail(self.runtime, self.did, self.caller.grant)
+
+    async def preferences(self) -> PreferenceList:
+        saved = await super().preferences()
+        self.trail.preferences = saved.entries
+        return saved
 
     @property
     def limits(self) -> Limits:
@@ -150,9 +161,19 @@ class WriteCall(Call):
                 self._in_turn = False
 
     async def procedure(
-        self, method: Method, body: Json, *, journalled: Journalled | None = None, spare: float = 0
+        self,
+        method: Method,
+        body: Json,
+        *,
+        journalled: Journalled | None = None,
+        spare: float = 0,
+        inverse: Inverse | None = None,
     ) -> Json:
-        """Write, in turn. Whatever `body` publishes is taken from the quota for each sending."""
+        """
+        Write, in turn. Whatever `body` publishes is taken from the quota for each sending.
+
+        What changes neither records nor preferences can be undone only if it gives its `inverse`.
+        """
         self._check_served(method)
 
         async def attempt(tokens: Tokens) -> Json:
@@ -163,7 +184,8 @@ class WriteCall(Call):
             spent = await self._admit(method, body)
             try:
                 await self._reserve(body, journalled)
-                answer = await self._post(method, body, tokens, spare)
+                send = partial(self._post, method, body, tokens, spare)
+                answer = await self.trail.around(send, method, body, inverse, self.deadline)
             except (Indeterminate, Unreadable, OutOfTime) as doubt:
                 raise OutcomeUnknown(doubt) from None
             except CallError:

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,7 +12,7 @@ from at_mcp.accounts.config import AccountConfig, account_name, load_accounts
 from at_mcp.accounts.grants import GrantFile
 from at_mcp.admin import Backend
 from at_mcp.errors import SetupError
-from at_mcp.protocol.syntax import Json
+from at_mcp.protocol.syntax import Json, format_time, parse_past
 from at_mcp.settings import Settings, read_settings
 
 if TYPE_CHECKING:
@@ -78,6 +79,14 @@ def _explained(parse: Callable[[str], T]) -> Callable[[str], T]:
             raise argparse.ArgumentTypeError(str(error)) from None
 
     return checked
+
+
+def past_time(text: str) -> float:
+    try:
+        format_time(moment := parse_past(text, time.time()))
+    except (ValueError, OverflowError):
+        raise ValueError("must be an age such as 24h or 7d, or a time such as 2026-01-31") from None
+    return moment
 
 
 NAME = option("name", metavar="NAME", type=account_name, help="the account's name here")

@@ -18,6 +18,7 @@ from at_mcp.accounts.call import Caller
 from at_mcp.accounts.grants import GrantFile, IssuedGrant
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.roster import Roster
+from at_mcp.accounts.trail import Trail
 from at_mcp.endpoint.addresses import DID_HEADERS
 from at_mcp.endpoint.admission import AdmissionSite, AdmittedRequest, Refusal, header_values
 from at_mcp.endpoint.dispatch import (
@@ -133,6 +134,7 @@ class McpEndpoint:
         try:
             self._dispatcher.check_scopes(grant, message)
         except OutOfScope as refusal:
+            Trail(identity.runtime, identity.did, grant, refusal.tool.name).end("out_of_scope")
             raise Refusal(403, "out_of_scope", str(refusal), tool=refusal.tool.name) from None
         reply = await self._dispatcher.answer_all(message, find_identity, new_caller)
         request.setResponseCode(_status(reply, modern))

@@ -4,14 +4,17 @@ from attrs import frozen
 from twisted.logger import Logger, LogLevel
 
 from at_mcp.accounts.runtime import Runtime
-from at_mcp.protocol.syntax import Json, format_time
-from at_mcp.store.activity import Activity, ActivityRow
+from at_mcp.accounts.trail import Summary, Trail
+from at_mcp.protocol.syntax import Json
+from at_mcp.store.activity import Activity
 from at_mcp.toolkit.invocation import Outcome
 from at_mcp.toolkit.results import structured
 from at_mcp.util.escaping import defuse
 
 _SUBJECTS = ("uri", "actor", "subject", "list", "feed", "id")
-_TEXT_KEPT = 500
+_TARGETS = ("reply_to", "quote", *_SUBJECTS, "word", "name")
+_TEXTS = ("text", "description", "reason")
+_NAME_KEPT, _TEXT_KEPT = 500, 3000
 
 
 @frozen
@@ -22,41 +25,51 @@ class Audit:
     _log = Logger()
 
     def __call__(self, outcome: Outcome) -> None:
-        identity, tool = outcome.identity, outcome.tool
+        identity, tool, grant = outcome.identity, outcome.tool, outcome.caller.grant
         if identity is None or (outcome.changes_nothing and outcome.error is None):
             return
         fields = structured(outcome)
-        rows = [self._row(outcome, each) for each in fields.get("posts") or [fields]]
+        summaries = [_summary(outcome, each) for each in fields.get("posts") or [fields]]
+        verdict, subject = _verdict(outcome, fields), summaries[0].subject
         self._log.emit(
             LogLevel.warn if outcome.error else LogLevel.info,
             "{name}: {tool} by {grant}: {outcome}{subject}",
             name=identity.name,
             tool=f"a dry run of {tool.name}" if outcome.dry_run else tool.name,
-            grant=defuse(outcome.caller.grant.id),
-            outcome=rows[0].outcome,
-            subject=f" {rows[0].subject}" if rows[0].subject else "",
+            grant=defuse(grant.id),
+            outcome=verdict,
+            subject=f" {subject}" if subject else "",
         )
         if outcome.changes_nothing:
             return
-        activity = Activity(self._runtime.database)
-        saving = [activity.record(identity.did, rows)]
-        if tool.name == "delete_post" and outcome.error is None and rows[0].subject:
-            saving.append(activity.unpublish(identity.did, rows[0].subject))
-        for each in saving:
-            each.addErrback(lambda why: self._log.warn("Activity: {why}", why=why.value))
+        trail = outcome.trail or Trail(self._runtime, identity.did, grant, tool.name)
+        trail.end(verdict, summaries)
+        if tool.name == "delete_post" and verdict == "unchanged" and subject:
+            # Another client deleted it first.
+            hiding = Activity(self._runtime.database).unpublish(identity.did, subject)
+            hiding.addErrback(lambda why: self._log.warn("Activity: {why}", why=why.value))
 
-    def _row(self, outcome: Outcome, fields: Json) -> ActivityRow:
-        named = [fields.get("uri"), *(getattr(outcome.arguments, key, None) for key in _SUBJECTS)]
-        subject = next((each for each in named if isinstance(each, str)), None)
-        verdict = "unchanged" if fields.get("unchanged") else "ok"
-        verdict = outcome.error.code.name if outcome.error else verdict
-        text = fields.get("text") if outcome.tool.publishes and verdict == "ok" else None
-        return ActivityRow(
-            at=format_time(self._runtime.clock.seconds()),
-            grant_id=outcome.caller.grant.id,
-            tool=outcome.tool.name,
-            outcome=verdict,
-            subject=subject and defuse(subject[:_TEXT_KEPT]).replace("\n", " "),
-            text=text and text[:_TEXT_KEPT],
-            public=bool(text),
-        )
+
+def _verdict(outcome: Outcome, fields: Json) -> str:
+    if outcome.error:
+        return outcome.error.code.name
+    return "unchanged" if fields.get("unchanged") else "ok"
+
+
+def _summary(outcome: Outcome, fields: Json) -> Summary:
+    if not outcome.free_of_secrets:
+        return Summary()
+    given = outcome.given.texts
+
+    def named(keys: tuple[str, ...], first: object = None) -> str | None:
+        resolved = (getattr(outcome.arguments, key, None) for key in keys)
+        names = [first, *resolved, *map(given.get, keys)]
+        name = next((each for each in names if isinstance(each, str) and each), None)
+        return name and defuse(name[:_NAME_KEPT]).replace("\n", " ")
+
+    verdict = _verdict(outcome, fields)
+    published = fields.get("text") if outcome.tool.publishes and verdict == "ok" else None
+    asked = [text for path, text in given.items() if path.rpartition(".")[2] in _TEXTS]
+    text = published or ("" if verdict == "unchanged" else "\n\n".join(asked))
+    subject, target = named(_SUBJECTS, fields.get("uri")), named(_TARGETS)
+    return Summary(subject, target, text[:_TEXT_KEPT] or None, public=bool(published))

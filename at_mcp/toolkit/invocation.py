@@ -1,7 +1,7 @@
 """Running one tool: from the arguments as given to the outcome."""
 
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from at_mcp.accounts.call import Call, Caller, not_served
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.publishing import check_pause_unless_repeating
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
+from at_mcp.accounts.trail import Trail
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import CallError, Code
 from at_mcp.social.style import PLAIN, Style
@@ -44,6 +45,9 @@ class Outcome:
     style: Style = PLAIN
     quota: QuotaUsage | None = None
     dry_run: bool = False
+    # Until this is known, nothing that was given may be recorded.
+    free_of_secrets: bool = False
+    trail: Trail | None = None
 
     @property
     def changes_nothing(self) -> bool:
@@ -100,6 +104,7 @@ class Toolbox:
         clock, network = self.runtime.clock, self.runtime.network
         secrets = self.runtime.secrets
         tool, caller, started = outcome.tool, outcome.caller, clock.seconds()
+        well_formed = False
         try:
             if not network.serves(needs := tool.options.get("needs", "")):
                 refusal = not_served(network, needs)
@@ -114,10 +119,12 @@ class Toolbox:
             self.catalogue.check_side_doors(caller.grant, tool, unresolved)
             outcome.dry_run = bool(getattr(unresolved, "dry_run", False))
             deadline = Deadline(clock, started + CALL_SECONDS)
+            well_formed = True
             outcome.identity = identity = await find_identity()
             if not tool.read_only:
                 secrets.read_files(identity.account)
             await secrets.check(outcome.given.texts)
+            outcome.free_of_secrets = True
             outcome.given.check_account((identity.name, identity.did, identity.handle))
             kind = Call if tool.read_only else WriteCall
             handle = partial(_handle, outcome=outcome, unresolved=unresolved)
@@ -128,6 +135,11 @@ class Toolbox:
             )
         except CallError as error:
             outcome.error = outcome.given.as_given(error)
+            rehearsing = isinstance(given, dict) and given.get("dry_run") is True
+            if not (well_formed or tool.read_only or rehearsing):
+                # The refusal belongs in its activity.
+                with suppress(CallError):
+                    outcome.identity = await find_identity()
         outcome.seconds = clock.seconds() - started
         for observe in self.observers:
             observe(outcome)
@@ -137,6 +149,7 @@ class Toolbox:
 async def _handle(call: Call, outcome: Outcome, unresolved: Any) -> Any:
     tool = outcome.tool
     if isinstance(call, WriteCall):
+        outcome.trail, call.trail.tool = call.trail, tool.name
         if hasattr(unresolved, "idempotency_key"):
             await check_pause_unless_repeating(call, unresolved.idempotency_key)
         else:

@@ -6,6 +6,7 @@ from typing import Annotated
 from attrs import define, frozen
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.trail import Inverse
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import CallError, Code, Unreadable, invalid
 from at_mcp.protocol.methods import Method
@@ -257,7 +258,9 @@ async def mute(call: WriteCall, arguments: MuteArguments) -> MuteReceipt:
         return await _mute_in_part(call, did, arguments)
     seen = await viewer_state_if_known(call, did)
     # Sent whatever the AppView says, since it may not have seen the latest unmute.
-    await call.procedure(Method.appview("graph.muteActor"), {"actor": did})
+    await call.procedure(
+        Method.appview("graph.muteActor"), {"actor": did}, inverse=_as_it_was(did, seen)
+    )
     already = seen is not None and bool(seen.viewer.get("muted")) and not _muted_by_list(seen)
     return MuteReceipt(
         action="mute", unchanged=already, actor=did, note=None if seen else _NOT_SHOWN
@@ -269,7 +272,9 @@ async def unmute(call: WriteCall, arguments: ActorArguments) -> MuteReceipt:
     """Lift your mute of an account."""
     did = await call.resolve(arguments.actor)
     seen = await viewer_state_if_known(call, did)
-    await call.procedure(Method.appview("graph.unmuteActor"), {"actor": did})
+    await call.procedure(
+        Method.appview("graph.unmuteActor"), {"actor": did}, inverse=_as_it_was(did, seen)
+    )
     mutes = ("muted", "mutedOnlyReposts", "mutedOnlyQuoteposts")
     return MuteReceipt(
         action="unmute",
@@ -277,6 +282,17 @@ async def unmute(call: WriteCall, arguments: ActorArguments) -> MuteReceipt:
         actor=did,
         note="A list still mutes them; see unmute_list." if seen and _muted_by_list(seen) else None,
     )
+
+
+def _as_it_was(did: str, seen: ViewerState | None) -> Inverse | None:
+    """The request that restores our own mute of an account, which a list's would hide."""
+    if seen is None or _muted_by_list(seen):
+        return None
+    reposts, quotes = map(seen.viewer.get, ("mutedOnlyReposts", "mutedOnlyQuoteposts"))
+    if reposts or quotes:
+        parts = {"onlyReposts": bool(reposts), "onlyQuoteposts": bool(quotes)}
+        return "graph.muteActor", {"actor": did, **parts}
+    return "graph.muteActor" if seen.viewer.get("muted") else "graph.unmuteActor", {"actor": did}
 
 
 async def _mute_in_part(call: WriteCall, did: str, arguments: MuteArguments) -> MuteReceipt:
@@ -296,7 +312,7 @@ async def _mute_in_part(call: WriteCall, did: str, arguments: MuteArguments) -> 
             advice="To mute the whole account, leave out only_reposts and only_quotes.",
         )
     body = {"actor": did, "onlyReposts": reposts, "onlyQuoteposts": quotes}
-    await call.procedure(Method.appview("graph.muteActor"), body)
+    await call.procedure(Method.appview("graph.muteActor"), body, inverse=_as_it_was(did, seen))
     if _muted_by_list(seen):
         note = "A list still mutes all that they post; see unmute_list."
     elif not await wait_until_visible(call, lambda: viewer_state(call, did), shows):

@@ -27,6 +27,7 @@ from at_mcp.toolkit.paging import PostPageArguments, read_page
 from at_mcp.toolkit.receipts import Receipt
 from at_mcp.tools.shared.editing import existing, wait_until_visible
 from at_mcp.tools.shared.moderation import read_moderated
+from at_mcp.tools.shared.relations import viewer_state_if_known
 
 
 @define(kw_only=True, slots=False)
@@ -97,7 +98,11 @@ async def bookmark(call: WriteCall, arguments: BookmarkArguments) -> BookmarkRec
     uri = arguments.uri
     if not (unchanged := await _is_bookmarked(call, uri)):
         post = await existing(call, uri, "post")
-        await call.procedure(Method.appview("bookmark.createBookmark"), post.reference)
+        await call.procedure(
+            Method.appview("bookmark.createBookmark"),
+            post.reference,
+            inverse=("bookmark.deleteBookmark", {"uri": uri}),
+        )
         await wait_until_visible(call, lambda: _is_bookmarked(call, uri), bool)
     return BookmarkReceipt(action="bookmark", unchanged=unchanged, uri=uri, subject_uri=uri)
 
@@ -107,7 +112,11 @@ async def unbookmark(call: WriteCall, arguments: BookmarkArguments) -> BookmarkR
     """Remove your bookmark of a post, even a deleted one. Undo with bookmark."""
     uri = arguments.uri
     if found := await _is_bookmarked(call, uri):
-        await call.procedure(Method.appview("bookmark.deleteBookmark"), {"uri": uri})
+        seen = await viewer_state_if_known(call, uri)
+        inverse = ("bookmark.createBookmark", {"uri": uri, "cid": seen.cid}) if seen else None
+        await call.procedure(
+            Method.appview("bookmark.deleteBookmark"), {"uri": uri}, inverse=inverse
+        )
         await wait_until_visible(call, lambda: _is_bookmarked(call, uri), lambda still: not still)
     return BookmarkReceipt(action="unbookmark", unchanged=not found, uri=uri, subject_uri=uri)
 
@@ -277,8 +286,10 @@ async def save_draft(call: WriteCall, arguments: SaveDraftArguments) -> SavedDra
 @Tool.manage()
 async def delete_draft(call: WriteCall, arguments: DeleteDraftArguments) -> DraftReceipt:
     """Delete a draft. The result holds what it said."""
-    draft = draft_of(call.network, await _existing_draft(call, arguments.id))
-    await call.procedure(Method.appview("draft.deleteDraft"), {"id": draft.id})
+    view = await _existing_draft(call, arguments.id)
+    draft = draft_of(call.network, view)
+    inverse = "draft.createDraft", {"draft": child(view, "draft")}
+    await call.procedure(Method.appview("draft.deleteDraft"), {"id": draft.id}, inverse=inverse)
     await wait_until_visible(call, lambda: _find_draft(call, draft.id), lambda found: not found)
     note = "save_draft can bring its text back, under a new id."
     return DraftReceipt(action="delete_draft", id=draft.id, draft=draft, note=note)
@@ -299,7 +310,8 @@ async def _replace_text(call: WriteCall, view: Json, text: str) -> Json:
     draft = child(view, "draft")
     first, *rest = children(draft, "posts") or [{}]
     edited = {"id": view["id"], "draft": draft | {"posts": [first | {"text": text}, *rest]}}
-    await call.procedure(Method.appview("draft.updateDraft"), {"draft": edited})
+    inverse = "draft.updateDraft", {"draft": edited | {"draft": draft}}
+    await call.procedure(Method.appview("draft.updateDraft"), {"draft": edited}, inverse=inverse)
     return await _as_saved(call, edited)
 
 

@@ -5,6 +5,7 @@ from argparse import Namespace
 from urllib.parse import urlsplit
 
 from at_mcp.admin import Backend
+from at_mcp.admin.activity_text import details_of
 from at_mcp.admin.trouble import listing
 from at_mcp.admin.wording import NEEDS_RELOAD, events_of, removed_of, stall_of, state_of, stream_of
 from at_mcp.cli.declaration import (
@@ -13,6 +14,7 @@ from at_mcp.cli.declaration import (
     Report,
     command,
     option,
+    past_time,
     settings_for,
     standard_input,
     table,
@@ -150,19 +152,29 @@ def call(options: Namespace) -> Report:
 @command(
     NAME,
     option("--limit", metavar="N", type=whole_number(1), default=20, help="default: 20"),
+    option("--since", metavar="TIME", type=past_time, help="such as 24h, 7d or 2026-01-31"),
+    option("--grant", metavar="GRANT", type=str, help="a grant's id or label, or operator"),
+    option("--tool", metavar="TOOL", type=str.lower, help="such as follow"),
+    option("--before", metavar="ID", type=whole_number(1), help="only what came before this row"),
 )
 def activity(options: Namespace) -> Report:
-    """List what an account wrote, newest first: when, under which grant, and how it ended."""
-    answer, _ = _ask(options, "activity", name=options.name, limit=options.limit)
+    """List what an account wrote or was refused, newest first. --json has every value in full."""
+    selection = {name: getattr(options, name) for name in ("since", "grant", "tool", "before")}
+    answer, _ = _ask(options, "activity", name=options.name, limit=options.limit + 1, **selection)
+    shown, more = answer["activity"][: options.limit], answer["activity"][options.limit :]
+    headings = ("WHEN", "GRANT", "TOOL", "OUTCOME", "SUBJECT", "TEXT", "ID", "DETAILS")
     rows = [
         (
             *(row["at"], row["grant"], row["tool"], row["outcome"], row["subject"]),
-            row["text"] and excerpt(row["text"], 60),
+            *(row["text"] and excerpt(row["text"], 60), row["id"], details_of(row) or None),
         )
-        for row in answer["activity"]
+        for row in shown
     ]
-    headings = ("WHEN", "GRANT", "TOOL", "OUTCOME", "SUBJECT", "TEXT")
-    return Report(answer, table(headings, rows, f"{options.name} has written nothing."))
+    narrowed = any(each is not None for each in selection.values())
+    empty = "Nothing matches." if narrowed else f"{options.name} has written nothing."
+    before = shown[-1]["id"] if more else None
+    text = table(headings, rows, empty) + f"\nFor older rows, add --before {before}." * bool(more)
+    return Report({"activity": shown, "before": before}, text)
 
 
 @command()

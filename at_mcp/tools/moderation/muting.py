@@ -282,5 +282,7 @@ async def _send_mute(
     It is sent whatever the view says, since that may lag the last call.
     """
     seen = await viewer_state_if_known(call, shown)
-    await call.procedure(method, body)
-    return bool(seen.viewer.get(flag)) if seen else None
+    was = bool(seen.viewer.get(flag)) if seen else None
+    restoring = f"graph.{'mute' if was else 'unmute'}{method.name.partition('mute')[2]}"
+    await call.procedure(method, body, inverse=None if was is None else (restoring, body))
+    return was

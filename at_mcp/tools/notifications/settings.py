@@ -129,9 +129,8 @@ async def set_notification_setting(call: WriteCall, arguments: SettingArguments)
     before = await read()
     after = before | arguments.values
     if after != before:
-        answer = await call.procedure(
-            Method.appview("notification.putPreferencesV2"), {_key(reason): after}
-        )
+        put, key = Method.appview("notification.putPreferencesV2"), _key(reason)
+        answer = await call.procedure(put, {key: after}, inverse=(put.name, {key: before}))
         with suppress(Unreadable):
             after = _stored(answer, reason)
         await wait_until_visible(call, read, lambda found: found == after)
@@ -230,11 +229,14 @@ async def subscribe_to_activity(
         if await _is_listed(call, did):
             previous = None
     if previous != wanted:
-        body = {"post": wanted.posts, "reply": wanted.replies}
-        await call.procedure(
-            Method.appview("notification.putActivitySubscription"),
-            {"subject": did, "activitySubscription": body},
-        )
+        put = Method.appview("notification.putActivitySubscription")
+
+        def body(choice: SubscriptionChoice) -> Json:
+            kinds = {"post": choice.posts, "reply": choice.replies}
+            return {"subject": did, "activitySubscription": kinds}
+
+        inverse = (put.name, body(previous)) if previous else None
+        await call.procedure(put, body(wanted), inverse=inverse)
         await wait_until_visible(
             call,
             lambda: call.query(Method.appview("actor.getProfile"), actor=did),
