@@ -140,6 +140,7 @@ async def test_pages_fit_a_phone_and_follow_its_colours(rig, browser):
         backgrounds.add(await browser.evaluate("getComputedStyle(document.body).backgroundColor"))
 
     assert len(backgrounds) == 2
+    assert await browser.complaints() == []
 
 
 async def test_another_local_site_may_link_to_it_but_never_gets_the_cookie(rig, browser):
