@@ -149,15 +149,15 @@ class Conduct:
     async def _thread_of(self, uri: str, root: str | None = None) -> tuple[str, str] | None:
         """The origin and root of a post's thread, unless the account is alone in it."""
         did = self._call.did
-        origin = root = root or await self._root(uri)
+        origin = root = root or self._root(uri, await self._post(uri))
         met = [uri, root]
         for _ in range(_QUOTES_FOLLOWED):
             if known := await self._counts.origin(did, origin):
                 return known, root
-            quoted = quoted_uri(await self._post(origin))
+            quoted = quoted_uri(await self._post_if_shown(origin))
             if quoted is None or not self._is_post(quoted):
                 break
-            origin = await self._root(quoted)
+            origin = self._root(quoted, await self._post_if_shown(quoted))
             met += [quoted, origin]
         if any(_author(each) != did for each in met):
             return origin, root
@@ -165,8 +165,8 @@ class Conduct:
         others = await gather(map(self._has_others, {uri, root}))
         return (origin, root) if any(others) else None
 
-    async def _root(self, uri: str) -> str:
-        root = reply_uri(await self._post(uri), "root")
+    def _root(self, uri: str, post: Json) -> str:
+        root = reply_uri(post, "root")
         return root if root and self._is_post(root) else uri
 
     async def _has_others(self, uri: str) -> bool:
@@ -188,13 +188,20 @@ class Conduct:
             self._records[uri] = child(await self._if_there(_GET_RECORD, **address), "value")
         return self._records.get(uri, {})
 
+    async def _post_if_shown(self, uri: str) -> Json:
+        """For one further back in a chain, whose host has many words for a post that it hides."""
+        try:
+            return await self._post(uri)
+        except Refused as refusal:
+            if refusal.code is not Code.upstream_rejected:
+                raise
+            return self._records.setdefault(uri, {})
+
     async def _if_there(self, method: Method, **parameters: object) -> Json:
         try:
             return await self._call.query(method, **parameters)
         except Refused as refusal:
-            # A record's host has many words for one that it will not show.
-            hidden = method is _GET_RECORD and refusal.code is Code.upstream_rejected
-            if hidden or refusal.name == "NotFound":
+            if refusal.name in ("NotFound", "RecordNotFound"):
                 return {}
             raise
 

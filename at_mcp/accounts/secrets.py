@@ -23,6 +23,8 @@ from at_mcp.util.files import read_secret
 
 # As many as an app password has.
 _LETTERS_KEPT = 16
+# Of one that ends in words, as a passphrase or an alert's URL may: anyone might write those.
+_LETTERS_KEPT_OF_WORDS = 32
 # With fewer than the first, a secret counts only as whole words; than the second, not at all.
 _DISTINCTIVE, _SHORTEST = 12, 6
 # Three sessions' worth: a token that was replaced goes on working for a while.
@@ -37,7 +39,11 @@ def _letters(text: str) -> str:
 
 
 def _ending(secret: str) -> str:
-    return _letters(secret)[-_LETTERS_KEPT:]
+    letters = _letters(re.sub("^https?://", "", secret))
+    # Capitals within a word are as good a sign of randomness as digits.
+    random = re.search("[a-z][A-Z]", secret[-_LETTERS_KEPT:])
+    in_words = letters[-_LETTERS_KEPT:].isalpha() and not random
+    return letters[-(_LETTERS_KEPT_OF_WORDS if in_words else _LETTERS_KEPT) :]
 
 
 class Secrets:

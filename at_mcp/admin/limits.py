@@ -20,7 +20,7 @@ def save_limits(
     """Make `changes` to the preset, or else to what applies now. It blocks on the accounts file."""
     with editing_accounts(settings.accounts_file) as accounts:
         if (account := accounts.get(name)) is None:
-            raise SetupError(f"No account is named {excerpt(name)}.")
+            raise SetupError(f"No account is named {excerpt(name)}.", "not_found")
         try:
             base = account.limits_under(settings) if preset is None else preset_named(preset)
             accounts[name] = evolve(account, limits=base.changed(changes))

@@ -28,7 +28,14 @@ def _refusal(limit: int, sent: list[float], needed: int, now: float) -> CallErro
         f"The account has made {len(sent)} in this one, and this would add {needed}."
     )
     if needed > limit:
-        return CallError(Code.limit_refused, reason, limit="replies_per_thread")
+        remedy = "send fewer posts" if limit else "only the operator can allow it"
+        return CallError(
+            Code.limit_refused,
+            reason,
+            advice=f"Nothing changed, and waiting will not help: {remedy}.",
+            limit="replies_per_thread",
+            retry="change_argument" if limit else "no",
+        )
     room_at = sent[len(sent) + needed - limit - 1] + _DAY
     return CallError(
         Code.limit_refused,

@@ -138,6 +138,8 @@ class TestOnTheFake:
 
         bad = await at_mcp(rig, "limits", "agent", "--preset", "none", "--set", "likes=9", code=1)
         assert "N/hour" in bad.err and "Nothing was saved" in bad.err
+        unknown = await at_mcp(rig, "limits", "nobody", "--preset", "none", "--json", code=1)
+        assert unknown.json["code"] == "not_found"
         shown = (await at_mcp(rig, "limits", "agent", "--set", "likes=2/day", "--json")).json
         assert shown["limits"] == PRESETS["careful"].given() | {"likes": "2/day"}
         assert shown["budgets"]["likes"]["left"] == 1

@@ -81,6 +81,16 @@ async def test_it_speaks_only_when_addressed_or_to_a_follower(rig, bob, carol):
     assert len(agent.person.records()) == 6
 
 
+async def test_a_look_up_that_is_refused_does_not_say_that_no_one_asked(rig, bob):
+    agent = await rig.agent(limits="addressed_only=true")
+    mention = bob.mention(agent.person)["uri"]
+    rig.network.settle()
+    rig.proxy.on("getRecord", answer(403, {"error": "Forbidden"}))
+
+    await agent.refused("upstream_rejected", "reply", uri=mention, text="yes?")
+    await agent.call("reply", uri=mention, text="yes?")
+
+
 async def test_two_bots_that_answer_or_quote_each_other_come_to_a_stop(rig):
     rig.configure(limits="replies_per_thread=3,addressed_only=true", write_limit=100)
     people = [rig.add("agent"), rig.add("other")]
@@ -105,7 +115,8 @@ async def test_the_count_holds_at_once_and_across_a_restart_and_lasts_a_day(rig,
     agent = await rig.agent(limits="replies_per_thread=3")
     theirs, token = bob.post("hello")["uri"], rig.grant()
     parts = [{"text": str(n)} for n in range(4)]
-    await refused(agent, "replies_per_thread", "post_thread", posts=parts, reply_to=theirs)
+    long = await refused(agent, "replies_per_thread", "post_thread", posts=parts, reply_to=theirs)
+    assert long["retry"] == "change_argument"
     await agent.call("reply", uri=theirs, text="only a trial", dry_run=True)
     rig.proxy.on("createRecord", answer(400, {"error": "InvalidRequest"}))
     await agent.refused("upstream_rejected", "reply", uri=theirs, text="never made")
