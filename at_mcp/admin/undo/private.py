@@ -32,6 +32,9 @@ class PreferencesReversal:
     def subject(self) -> str:
         return ", ".join(dict.fromkeys(map(preference_name, self.effect.before + self.effect.after)))
 
+    def claim(self, reverter: Reverter) -> None:
+        reverter.preferences(self.effect.before, self.effect.after, self.effect.before)
+
     async def decide(self, call: Call, scene: Scene, reverter: Reverter) -> Verdict:
         async def read() -> list[Json]:
             return (await call.preferences()).entries
@@ -220,6 +223,13 @@ class SettingReversal:
     def action(self) -> str:
         return f"{'remove' if self.before is None else 'restore'} the {self.setting.noun}"
 
+    def claim(self, reverter: Reverter) -> None:
+        self._revert(reverter, self.before)
+
+    def _revert(self, reverter: Reverter, now: Any) -> Any:
+        revert = reverter.fields if self.setting is _NOTIFICATIONS else reverter.whole
+        return revert(self.before, self.after, now)
+
     async def decide(self, call: Call, scene: Scene, reverter: Reverter) -> Verdict:
         now = await scene.at(self.place, lambda: self.setting.read(call, self.subject))
         if now is _HIDDEN:
@@ -227,8 +237,7 @@ class SettingReversal:
         # A draft comes back under a new id, so only its words tell that it has.
         if self._makes_draft and self.before in (await _drafts(call)).values():
             return MOOT
-        revert = reverter.fields if self.setting is _NOTIFICATIONS else reverter.whole
-        return verdict_of(reverter, now, now, revert(self.before, self.after, now))
+        return verdict_of(reverter, now, now, self._revert(reverter, now))
 
     async def perform(self, call: WriteCall, verdict: Verdict) -> None:
         body = {self.subject: verdict.wanted} if self.setting is _NOTIFICATIONS else self.body

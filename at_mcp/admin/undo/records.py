@@ -18,6 +18,7 @@ from at_mcp.store.effects import RecordEffect
 from at_mcp.store.journal import Journal
 
 _GATES = {gate.collection: gate for gate in (THREADGATE, POSTGATE)}
+_SETS = [gate.set_aside for gate in _GATES.values()]
 _POST, _LIST, _ITEM, _PACK = "feed.post", "graph.list", "graph.listitem", "graph.starterpack"
 _NOUNS = {
     "graph.listitem": "list member",
@@ -82,6 +83,10 @@ class RecordReversal:
             case {"subject": str(subject) | {"uri": str(subject)}}:
                 return subject
         return self.place
+
+    def claim(self, reverter: Reverter) -> None:
+        before = self.effect.before or {}
+        reverter.fields(before, self.effect.after or {}, before, _SETS)
 
     async def decide(self, call: Call, scene: Scene, reverter: Reverter) -> Verdict:
         effect = self.effect
@@ -150,8 +155,7 @@ class RecordReversal:
             wanted = reverter.whole(before, after, now)
         else:
             blank = {name: after[name] for name in ("$type", "createdAt", "post") if name in after}
-            sets = [gate.set_aside for gate in _GATES.values()]
-            wanted = reverter.fields(before or blank, after, now, sets)
+            wanted = reverter.fields(before or blank, after, now, _SETS)
         note = ""
         if wanted and wanted != now:
             wanted, note = await _without_lost_pictures(call, scene, wanted, now or {})

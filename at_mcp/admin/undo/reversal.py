@@ -79,6 +79,9 @@ class Reversal(Protocol):
     @property
     def subject(self) -> str | None: ...
 
+    def claim(self, reverter: Reverter) -> None:
+        """The effect is a person's, so add the parts that it changed to `reverter.theirs`."""
+
     async def decide(self, call: Call, scene: Scene, reverter: Reverter) -> Verdict: ...
 
     async def perform(self, call: WriteCall, verdict: Verdict) -> None: ...
