@@ -1,8 +1,9 @@
 """Planning an undo, and running the steps of a plan that was confirmed."""
 
 from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from attrs import define, evolve, field
 
@@ -23,6 +24,7 @@ from at_mcp.store.activity import Activity
 from at_mcp.util.deferreds import Deadline
 from at_mcp.util.escaping import excerpt
 
+Work = Callable[[Step, Any], Awaitable[Verdict]]
 # One request starts steps for this long. Each step is a call, with a deadline of its own.
 ROUND_SECONDS = 10
 # A plan lists a collection in which it has more records to look at than this.
@@ -90,7 +92,7 @@ class Undo:
     async def plan(self) -> Json:
         await self._read_ahead()
         for step in self._span.steps:
-            verdict = await self._take(step, writing=False)
+            verdict = await self._take(step, self._decide)
             if verdict.state == "planned" and step.reversal:
                 self._scene.assumed[step.reversal.place] = verdict.wanted
         return self._result(self._span.steps)
@@ -103,18 +105,20 @@ class Undo:
         try:
             for step in self._span.steps:
                 if step.key in confirmed:
-                    await self._take(step, writing=True)
-                    if clock.seconds() >= end:
-                        break
+                    await self._take(step, self._reverse, Undoing)
                 elif step.reversal and step.reversal.place in places:
-                    # Only to learn which parts of a chain someone has made their own.
-                    await self._take(step, writing=False)
+                    # Only to learn how the newer links of a chain stand.
+                    await self._take(step, self._decide_in_turn, Undoing)
+                else:
+                    continue
+                await self._close(step)
+                if step.key in confirmed and clock.seconds() >= end:
+                    break
         except CallError as problem:
             return self._result(chosen, problem)
         return self._result(chosen)
 
-    async def _take(self, step: Step, writing: bool) -> Verdict:
-        work, kind = (self._reverse, Undoing) if writing else (self._decide, Call)
+    async def _take(self, step: Step, work: Work, kind: type[Call] = Call) -> Verdict:
         try:
             verdict = step.verdict or await self._identity.run(
                 _caller(), partial(work, step), kind=kind
@@ -129,14 +133,16 @@ class Undo:
     async def _decide(self, step: Step, call: Call) -> Verdict:
         assert step.reversal is not None
         theirs = self._scene.theirs[step.reversal.place]
-        sure = step.row.effects[step.index].confirmed
-        for later in self._operators.get(step.reversal.place, ()):
-            if later.row.id > step.row.id and later.reversal:
-                if later.row.tool == UNDO:
-                    sure = False
-                else:
-                    later.reversal.claim(Reverter(theirs))
-        return await step.reversal.decide(call, self._scene, Reverter(theirs, sure))
+        for later in self._operators_after(step):
+            if later.reversal and later.row.tool != UNDO:
+                later.reversal.claim(Reverter(theirs))
+        reverter = Reverter(theirs, self._surely_applied(step))
+        return await step.reversal.decide(call, self._scene, reverter)
+
+    async def _decide_in_turn(self, step: Step, call: Undoing) -> Verdict:
+        """So that a write still in flight is not taken for one that failed."""
+        async with call.turn():
+            return await self._decide(step, call)
 
     async def _reverse(self, step: Step, call: Undoing) -> Verdict:
         assert step.reversal is not None
@@ -148,21 +154,37 @@ class Undo:
             except CallError as problem:
                 await call.trail.end(problem.code.name)
                 raise
-            if isinstance(step.reversal, SettingReversal):
-                # The AppView may not show it by the next step.
-                self._scene.assumed[step.reversal.place] = verdict.wanted
             await call.trail.end("ok")
-            self._verdicts[step.key] = verdict = evolve(verdict, state="done")
-            if self._is_finished(step.row.id):
-                await Activity(call.runtime.database).mark_undone(call.did, step.row.id, call.now())
-            return verdict
+        if isinstance(step.reversal, SettingReversal):
+            # The AppView may not show it by the next step.
+            self._scene.assumed[step.reversal.place] = verdict.wanted
+        return evolve(verdict, state="done")
 
-    def _is_finished(self, row: int) -> bool:
-        """An earlier round may have taken its first steps, which this one has not looked at."""
-        *first, last = (self._verdicts.get(step.key) for step in self._rows[row])
-        return last is not None and all(
-            each is None or each.state == "done" or each.moot for each in (*first, last)
-        )
+    def _operators_after(self, step: Step) -> list[Step]:
+        others = self._operators.get(step.reversal.place, []) if step.reversal else []
+        return [each for each in others if each.row.id > step.row.id]
+
+    def _surely_applied(self, step: Step) -> bool:
+        """Whether the effect happened, and no interrupted undo may have reversed it."""
+        tried = any(each.row.tool == UNDO for each in self._operators_after(step))
+        return step.row.effects[step.index].confirmed and not tried
+
+    async def _close(self, step: Step) -> None:
+        """
+        After a row's last step, mark the row undone if nothing of it remains.
+
+        One that a person has reversed stays open, since it shields their choice from older rows.
+        """
+        steps, runtime = self._rows[step.row.id], self._identity.runtime
+        if step is not steps[-1] or step.verdict:
+            return
+        verdicts = [
+            self._verdicts.get(each.key) or await self._take(each, self._decide) for each in steps
+        ]
+        ours = any(each.state == "done" for each in verdicts) or not self._surely_applied(step)
+        if ours and all(each.state == "done" or each.moot for each in verdicts):
+            activity = Activity(runtime.database)
+            await activity.mark_undone(self._identity.did, step.row.id, runtime.clock.seconds())
 
     async def _read_ahead(self) -> None:
         """Hundreds of likes take a few requests this way. What is not found is read singly."""
