@@ -22,6 +22,7 @@ from at_mcp.accounts.runtime import Runtime
 from at_mcp.admin.bot_label import bot_hint, label_as_bot
 from at_mcp.admin.limits import limits_of, save_limits
 from at_mcp.admin.rows import pause_of, read_rows
+from at_mcp.admin.undo.running import undo
 from at_mcp.errors import SetupError
 from at_mcp.inbound.hub import Inbound
 from at_mcp.protocol.syntax import Json
@@ -260,6 +261,17 @@ class Operations:
         did = (await self.roster.named(name)).did
         rows = await Activity(self.runtime.database).select(did, Selection(**selection), limit)
         return {"activity": [row.described() for row in rows]}
+
+    @_offered
+    async def undo(
+        self,
+        name: str,
+        id: int | None = None,
+        since: str | None = None,
+        grant: str | None = None,
+        confirmed: str | None = None,
+    ) -> Json:
+        return await undo(await self._started(name), id, since, grant, confirmed)
 
     @_offered
     async def outbox(

@@ -86,7 +86,9 @@ class Reverter:
         items = list(now)
         for key in old | new:
             there = held.get(key, [])
-            if (part := self.whole(old.get(key, []), new.get(key, []), there, (*path, key))) != there:
+            if (
+                part := self.whole(old.get(key, []), new.get(key, []), there, (*path, key))
+            ) != there:
                 items = [item for item in items if item not in there]
                 for item in part:
                     items.insert(before.index(item), item)

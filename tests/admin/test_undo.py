@@ -147,7 +147,9 @@ async def test_every_write_tool_is_undone_or_named_as_impossible(rig, network, b
     await walk("report", subject=theirs, reason="spam", labeler=network.services["labeler_did"])
     await walk("feed_feedback", feed=listening, uri=theirs, kind="show_less")
     await walk("update_seen")
-    await walk("ack_inbox", ids=[(await agent.call("get_inbox", wait_seconds=10))["items"][0]["id"]])
+    await walk(
+        "ack_inbox", ids=[(await agent.call("get_inbox", wait_seconds=10))["items"][0]["id"]]
+    )
 
     assert walked.keys() == {name for name, tool in CATALOGUE.tools.items() if not tool.read_only}
     assert {tool: state for tool, state in walked.items() if state != "done"} == dict.fromkeys(

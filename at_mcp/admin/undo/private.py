@@ -30,7 +30,9 @@ class PreferencesReversal:
 
     @property
     def subject(self) -> str:
-        return ", ".join(dict.fromkeys(map(preference_name, self.effect.before + self.effect.after)))
+        return ", ".join(
+            dict.fromkeys(map(preference_name, self.effect.before + self.effect.after))
+        )
 
     def claim(self, reverter: Reverter) -> None:
         reverter.preferences(self.effect.before, self.effect.after, self.effect.before)
@@ -244,7 +246,9 @@ class SettingReversal:
         await call.procedure(Method.appview(self.inverse), body)
         if not self._makes_draft:
             await wait_until_visible(
-                call, lambda: self.setting.read(call, self.subject), lambda now: now == verdict.wanted
+                call,
+                lambda: self.setting.read(call, self.subject),
+                lambda now: now == verdict.wanted,
             )
 
     @property

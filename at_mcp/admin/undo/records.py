@@ -104,7 +104,9 @@ class RecordReversal:
     async def perform(self, call: WriteCall, verdict: Verdict) -> None:
         if self.kind == _POST:
             await Journal(call.runtime.database).removing(self.place)
-        await Repository(call).swap(self.place, verdict.found, verdict.wanted and verdict.wanted.value)
+        await Repository(call).swap(
+            self.place, verdict.found, verdict.wanted and verdict.wanted.value
+        )
 
     async def _delete(self, call: Call, scene: Scene, found: Record | None) -> Verdict:
         if found is None:

@@ -12,6 +12,7 @@ from at_mcp.accounts.grants import Grant
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.repository import Repository
 from at_mcp.accounts.runtime import CALL_SECONDS
+from at_mcp.accounts.trail import Summary
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.admin.undo.private import SettingReversal
 from at_mcp.admin.undo.records import RecordReversal
@@ -62,7 +63,9 @@ async def undo(
     try:
         start = None if since is None else parse_past(since, clock.seconds())
     except (ValueError, OverflowError):
-        raise SetupError(f"{excerpt(since or '')} is neither a time nor an age such as 2h.") from None
+        raise SetupError(
+            f"{excerpt(since or '')} is neither a time nor an age such as 2h."
+        ) from None
     selecting = partial(select, Activity(identity.runtime.database), identity.did, id, start, grant)
     if confirmed is None:
         return await Undo(identity, await selecting()).plan()
@@ -149,12 +152,13 @@ class Undo:
         async with call.turn():
             if (verdict := await self._decide(step, call)).state != "planned":
                 return verdict
+            summaries = [Summary(text=step.caption)]
             try:
                 await step.reversal.perform(call, verdict)
             except CallError as problem:
-                await call.trail.end(problem.code.name)
+                await call.trail.end(problem.code.name, summaries)
                 raise
-            await call.trail.end("ok")
+            await call.trail.end("ok", summaries)
         if isinstance(step.reversal, SettingReversal):
             # The AppView may not show it by the next step.
             self._scene.assumed[step.reversal.place] = verdict.wanted
@@ -166,7 +170,9 @@ class Undo:
 
     def _surely_applied(self, step: Step) -> bool:
         """Whether the effect happened, and no interrupted undo may have reversed it."""
-        tried = any(each.row.tool == UNDO for each in self._operators_after(step))
+        # A row with no caption was cut off before it could say which step it took.
+        rows = [each.row for each in self._operators_after(step) if each.row.tool == UNDO]
+        tried = any(row.text in (step.caption, None) for row in rows)
         return step.row.effects[step.index].confirmed and not tried
 
     async def _close(self, step: Step) -> None:

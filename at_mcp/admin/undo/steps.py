@@ -30,6 +30,11 @@ class Step:
     def key(self) -> str:
         return f"{self.row.id}.{self.index}"
 
+    @property
+    def caption(self) -> str:
+        """The text of the row that taking this step adds to the activity."""
+        return f"undoes {self.key}"
+
     def described(self, verdict: Verdict) -> Json:
         row, reversal = self.row, self.reversal
         return {

@@ -7,14 +7,23 @@ from contextlib import suppress
 from typing import NoReturn
 
 from at_mcp import __version__
-from at_mcp.cli.commands import accounts, connections, doctor, events, limits, serving, status
+from at_mcp.cli.commands import (
+    accounts,
+    connections,
+    doctor,
+    events,
+    limits,
+    serving,
+    status,
+    undoing,
+)
 from at_mcp.cli.declaration import Command
 from at_mcp.settings import absolute_path
 from at_mcp.util.escaping import defuse
 
 COMMANDS = [
     each
-    for module in (accounts, limits, connections, serving, status, events, doctor)
+    for module in (accounts, limits, connections, serving, status, undoing, events, doctor)
     for each in vars(module).values()
     if isinstance(each, Command)
 ]

@@ -27,14 +27,18 @@ def _moment(text: str) -> str:
     try:
         return format_time(parse_past(text, time.time()))
     except (ValueError, OverflowError):
-        raise ValueError("must be a time such as 2026-01-31T12:00:00Z, or an age such as 2h") from None
+        raise ValueError(
+            "must be a time such as 2026-01-31T12:00:00Z, or an age such as 2h"
+        ) from None
 
 
 @command(
     NAME,
     option("id", metavar="ID", nargs="?", type=whole_number(1), help="as `activity` lists it"),
     option("--since", metavar="TIME", type=_moment, help="everything from a time, or an age: 2h"),
-    option("--grant", metavar="G", type=str, help="with --since: only this grant's, by id or label"),
+    option(
+        "--grant", metavar="G", type=str, help="with --since: only this grant's, by id or label"
+    ),
     option("--yes", action="store_true", help="carry the plan out"),
 )
 def undo(options: Namespace) -> Report:
