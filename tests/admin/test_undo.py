@@ -137,7 +137,7 @@ async def test_every_write_tool_is_undone_or_named_as_impossible(rig, network, b
     await walk("delete_starter_pack", uri=pack)
     await pair("save_feed unsave_feed", uri=feed)
     await pair("mute_word unmute_word", value="coffee")
-    await walk("set_label_visibility", label="porn", visibility="hide")
+    await walk("set_label_visibility", label="nudity", visibility="hide")
     await walk("set_preference", kind="interests", tags=["tea"])
     await walk("set_notification_setting", reason="like", push=False)
     await walk("subscribe_to_activity", actor=bob.did, posts=True, replies=False)

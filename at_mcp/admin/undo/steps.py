@@ -85,14 +85,14 @@ def _why_skipped(row: ActivityRow) -> str | None:
         return "That was an undo." if row.tool == UNDO else "The operator made that call."
     if row.undone_at:
         return f"It was undone at {row.undone_at}."
-    if row.outcome == "unchanged" or not (row.effects or row.kind):
-        return "That call left nothing to take back."
+    if row.outcome == "unchanged" or not (row.effects or row.kind or row.outcome == "ok"):
+        return "That call changed nothing."
     return None
 
 
 def _steps(row: ActivityRow) -> Iterator[Step]:
     if not row.effects:
-        yield Step(row, verdict=Verdict("impossible", "What it did was not recorded."))
+        yield Step(row, verdict=Verdict("impossible", "The activity holds no way back from it."))
     records = [each for each in row.effects if isinstance(each, RecordEffect)]
     for index, effect in reversed(list(enumerate(row.effects))):
         match effect:
