@@ -30,6 +30,7 @@ _NOUNS = {
     "notification.declaration": "setting",
     "actor.contentVisibilityDeclaration": "setting",
 }
+_IN_ANY_VERSION = ("$type", "createdAt", "post")
 _SEARCHED_FOR_SUCCESSORS = 1000
 
 
@@ -151,12 +152,13 @@ class RecordReversal:
     async def _edit_back(
         self, call: Call, scene: Scene, reverter: Reverter, found: Record | None
     ) -> Verdict:
-        before, after, now = self.effect.before, self.effect.after, found and found.value
+        before, after = self.effect.before, self.effect.after
+        now = found.value if found else None
         # A status's fields make sense only together.
         if not (after and now) or self.kind == "actor.status" or (not before and now == after):
             wanted = reverter.whole(before, after, now)
         else:
-            blank = {name: after[name] for name in ("$type", "createdAt", "post") if name in after}
+            blank: Json = {name: after[name] for name in _IN_ANY_VERSION if name in after}
             wanted = reverter.fields(before or blank, after, now, _SETS)
         note = ""
         if wanted and wanted != now:

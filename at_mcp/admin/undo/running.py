@@ -122,10 +122,11 @@ class Undo:
         return self._result(chosen)
 
     async def _take(self, step: Step, work: Work, kind: type[Call] = Call) -> Verdict:
+        if step.verdict:
+            self._verdicts[step.key] = step.verdict
+            return step.verdict
         try:
-            verdict = step.verdict or await self._identity.run(
-                _caller(), partial(work, step), kind=kind
-            )
+            verdict: Verdict = await self._identity.run(_caller(), partial(work, step), kind=kind)
         except CallError as problem:
             if problem.code not in _OF_ONE_STEP:
                 raise

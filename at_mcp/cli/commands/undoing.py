@@ -89,5 +89,5 @@ async def _work(options: Namespace, backend: Backend) -> Json:
         if answer["remaining"]:
             waiting = f" Waiting {wait:.0f} seconds for the service." if wait else ""
             print(f"{answer['remaining']} steps to go.{waiting}", file=sys.stderr)
-            await deferLater(reactor, wait)  # type: ignore[arg-type]
+            await deferLater(reactor, wait)
     return answer | {"steps": list(steps.values())}
