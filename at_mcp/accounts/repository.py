@@ -139,14 +139,18 @@ class Repository(Generic[CallT]):
             before = await self.get(uri)
             old = before.value if before else None
             new = change(deepcopy(old))
-            if new == old:
-                return Edit(before, before)
-            body = {**_address(uri), "swapRecord": before.cid if before else None}
-            if new is None:
-                await self._swap("deleteRecord", body)
-                return Edit(before, None)
-            answer = await self._swap("putRecord", body | {"record": new})
-            return Edit(before, Record(uri, str(answer.get("cid")), new))
+            return Edit(before, before) if new == old else await self.swap(uri, before, new)
+
+    async def swap(
+        self: "Repository[WriteCall]", uri: str, before: Record | None, new: Json | None
+    ) -> Edit:
+        """Write `new` over exactly the version `before`."""
+        body = {**_address(uri), "swapRecord": before.cid if before else None}
+        if new is None:
+            await self._swap("deleteRecord", body)
+            return Edit(before, None)
+        answer = await self._swap("putRecord", body | {"record": new})
+        return Edit(before, Record(uri, str(answer.get("cid")), new))
 
     async def transact(
         self: "Repository[WriteCall]", plan: Callable[[], Awaitable[list[Write]]]

@@ -164,6 +164,11 @@ def _confirmed(effects: list[Effect], answer: Json) -> Iterator[Effect]:
                 pass
             case RecordEffect("create" | "update") as written, {"cid": str(cid)}:
                 yield evolve(written, cid=cid, confirmed=True)
+            case ProcedureEffect("draft.createDraft") as made, {"id": str(key)}:
+                # Only the answer says which draft it is.
+                yield evolve(
+                    made, inverse="draft.deleteDraft", inverse_body={"id": key}, confirmed=True
+                )
             case _:
                 yield evolve(effect, confirmed=True)
 
