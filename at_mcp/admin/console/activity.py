@@ -7,6 +7,7 @@ from itertools import groupby
 
 from twisted.web.template import Flattenable, Tag, tags
 
+from at_mcp.accounts.call import OPERATOR
 from at_mcp.admin.console.chart import DAYS, chart
 from at_mcp.admin.console.layout import (
     Visit,
@@ -147,13 +148,14 @@ def _entry(visit: Visit, name: str, row: ActivityRow) -> Tag:
             facts.append(_outward("Open", link))
         elif not row.subject.startswith("at://"):
             facts.append(named(visit.network, row.subject))
-    if row.kind and not row.undone_at:
+    # Undo leaves the operator's own writes alone.
+    if row.kind and not row.undone_at and row.grant_id != OPERATOR:
         undo = tags.a("Undo…", href=visit.url("accounts", name, "undo", id=row.id))
         facts.append(labelled(undo, f"Undo no. {row.id}, {row.tool}"))
     return tags.li(
         tags.div(heading, tags.small(tags.time(row.at[11:16], datetime=row.at)), class_="spread"),
         tags.blockquote(defuse(row.text)) if row.text else "",
-        _replaced(row),
+        replaced(row),
         tags.p(tags.small(facts[0], [[" · ", each] for each in facts[1:]])),
     )
 
@@ -166,7 +168,7 @@ def _outcome(row: ActivityRow) -> Tag:
     return badge(words, "warn")(title=code.advice if code else "")
 
 
-def _replaced(row: ActivityRow) -> list[Tag]:
+def replaced(row: ActivityRow) -> list[Tag]:
     """The words of a record, such as the profile's name, that the write changed."""
     changes = []
     for effect in row.effects:

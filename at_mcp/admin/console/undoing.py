@@ -2,7 +2,7 @@
 
 from twisted.web.template import Flattenable, Tag, tags
 
-from at_mcp.admin.console.activity import choice, named
+from at_mcp.admin.console.activity import choice, named, replaced
 from at_mcp.admin.console.layout import Visit, badge, card, counted, faint, theirs
 from at_mcp.admin.wording import moment
 from at_mcp.errors import SetupError
@@ -26,9 +26,7 @@ async def ask_undo(visit: Visit, name: str) -> Tag:
         f"Undo {counted(count, 'action')}?" if count else "There is nothing to undo",
         chooser,
         await _steps(visit, name, "The plan, newest first", answer["steps"]),
-        tags.p("This cannot be taken back: a deleted post loses its likes and replies for good.")
-        if count
-        else "",
+        tags.p("This cannot be taken back: a deleted post is gone for good.") if count else "",
         _confirmation(visit, name, answer, f"Undo {counted(count, 'action')}"),
     )
 
@@ -105,7 +103,7 @@ def _step(visit: Visit, step: Json, row: ActivityRow | None) -> Tag:
         ),
         tags.blockquote(defuse(row.text))
         if row and row.text
-        else tags.p(named(visit.network, about) if about else ""),
+        else (row and replaced(row)) or tags.p(named(visit.network, about) if about else ""),
         tags.p(theirs(step["reason"])) if step["reason"] else "",
         tags.p(
             tags.small(f"{moment(step['at'])} · by ", theirs((row and row.label) or step["grant"]))
