@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,7 +15,7 @@ def words(*values):
 @given(st.lists(records, min_size=2, max_size=5))
 def test_a_chain_that_nobody_else_touched_unwinds_to_its_start(versions):
     now, theirs = versions[-1], set()
-    for before, after in reversed(list(zip(versions, versions[1:], strict=False))):
+    for before, after in reversed(list(pairwise(versions))):
         now = Reverter(theirs).fields(before, after, now)
     assert now == versions[0]
 
