@@ -1,14 +1,22 @@
 """The command that reverses what an account's grants wrote."""
 
 import sys
-import time
 from argparse import Namespace
 from collections import Counter
 from functools import partial
 
 from at_mcp.admin import Backend
-from at_mcp.cli.declaration import NAME, Report, command, option, settings_for, table, with_backend
-from at_mcp.protocol.syntax import Json, format_time, parse_past
+from at_mcp.cli.declaration import (
+    NAME,
+    Report,
+    command,
+    option,
+    past_time,
+    settings_for,
+    table,
+    with_backend,
+)
+from at_mcp.protocol.syntax import Json, format_time
 from at_mcp.settings import whole_number
 from at_mcp.util.escaping import excerpt
 
@@ -22,20 +30,10 @@ _COUNTED = {
 }
 
 
-def _moment(text: str) -> str:
-    """An age is fixed here, so that every round of a long undo means the same time."""
-    try:
-        return format_time(parse_past(text, time.time()))
-    except (ValueError, OverflowError):
-        raise ValueError(
-            "must be a time such as 2026-01-31T12:00:00Z, or an age such as 2h"
-        ) from None
-
-
 @command(
     NAME,
     option("id", metavar="ID", nargs="?", type=whole_number(1), help="as `activity` lists it"),
-    option("--since", metavar="TIME", type=_moment, help="everything from a time, or an age: 2h"),
+    option("--since", metavar="TIME", type=past_time, help="everything from a time, or an age: 2h"),
     option(
         "--grant", metavar="G", type=str, help="with --since: only this grant's, by id or label"
     ),
@@ -75,7 +73,9 @@ async def _work(options: Namespace, backend: Backend) -> Json:
     from twisted.internet import reactor
     from twisted.internet.task import deferLater
 
-    asked = {name: getattr(options, name) for name in ("name", "id", "since", "grant")}
+    asked = {name: getattr(options, name) for name in ("name", "id", "grant")}
+    # An age is fixed here, so that every round of a long undo means the same time.
+    asked["since"] = None if options.since is None else format_time(options.since)
     answer = await backend.ask("undo", **asked)
     steps = {step["step"]: step for step in answer["steps"]}
     while options.yes and answer["plan"]:
