@@ -18,13 +18,15 @@ async def test_each_kind_of_write_keeps_what_it_made_and_what_it_replaced(rig, b
     rig.add()
     await rig.start()
     agent = await rig.client(name="night")
-    thread = await agent.call("post_thread", texts=["one", "two"], reply_rule=["nobody"])
+    thread = await agent.call(
+        "post_thread", posts=[{"text": "one"}, {"text": "two"}], reply_rule=["nobody"]
+    )
     follow = await agent.call("follow", actor=bob.handle)
     await agent.call("follow", actor=bob.did)
     await agent.call("unfollow", actor=bob.did)
     await agent.call("update_profile", display_name="First")
     await agent.call("update_profile", display_name="Second")
-    await agent.call("mute_word", word="eels")
+    await agent.call("mute_word", value="eels")
     rig.network.settle()
     await agent.call("mute", actor=bob.did)
     await agent.call("delete_post", uri=thread["posts"][1]["uri"])
