@@ -12,7 +12,7 @@ from at_mcp.toolkit.results import structured
 from at_mcp.util.escaping import defuse
 
 _SUBJECTS = ("uri", "actor", "subject", "list", "feed", "id")
-_TARGETS = ("reply_to", "quote", *_SUBJECTS, "word", "name")
+_TARGETS = ("reply_to", "quote", *_SUBJECTS, "value", "name")
 _TEXTS = ("text", "description", "reason")
 _NAME_KEPT, _TEXT_KEPT = 500, 3000
 

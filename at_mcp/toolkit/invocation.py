@@ -135,8 +135,7 @@ class Toolbox:
             )
         except CallError as error:
             outcome.error = outcome.given.as_given(error)
-            rehearsing = isinstance(given, dict) and given.get("dry_run") is True
-            if not (well_formed or tool.read_only or rehearsing):
+            if not (well_formed or tool.read_only or _asks_for_dry_run(given)):
                 # The refusal belongs in its activity.
                 with suppress(CallError):
                     outcome.identity = await find_identity()
@@ -167,6 +166,15 @@ async def _handle(call: Call, outcome: Outcome, unresolved: Any) -> Any:
     elif outcome.style.compact and not outcome.dry_run:
         outcome.quota = await quota_if_known(call)
     return result
+
+
+def _asks_for_dry_run(given: object) -> bool:
+    """For arguments that could not be read."""
+    return isinstance(given, dict) and any(
+        (str(name).lower().replace("_", ""), str(value).strip().lower()) == ("dryrun", "true")
+        for name, value in given.items()
+        if isinstance(value, bool | str)
+    )
 
 
 def _overdue(outcome: Outcome) -> CallError:

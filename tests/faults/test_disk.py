@@ -114,8 +114,10 @@ async def test_a_truncated_state_is_refused_and_left_as_it_is(rig, tmp_path):
     await rig.stop()
     whole = (state / STATE_FILE).read_bytes()
 
-    sizes = (0, 1, 100, 4096, len(whole) // 2, len(whole) - 4096)
-    for source, size in [*product((state, crashed), sizes), (state, len(whole) - 1)]:
+    sizes = (0, 1, 100, 4096, len(whole) // 2)
+    # After a crash the log may hold the last page, and then nothing is lost with it.
+    ends = [(state, len(whole) - 4096), (state, len(whole) - 1)]
+    for source, size in [*product((state, crashed), sizes), *ends]:
         copy = shutil.copytree(source, tmp_path / f"{source.name}-{size}")
         os.truncate(copy / STATE_FILE, size)
         before = contents(copy)

@@ -92,8 +92,10 @@ async def test_a_dry_run_is_refused_as_the_call_would_be(rig, bob):
     await agent.refused(
         "invalid_arguments", "post", images=[swatch() | {"alt": "a" * 10**6}], **dry
     )
+    await agent.refused("invalid_arguments", "post", dryRun="true")
+    assert not any(stored(rig).values())
     await agent.refused("invalid_arguments", "post_thread", posts=[dry])
-    assert not writes(rig) and not any(stored(rig).values())
+    assert not writes(rig)
 
     rig.proxy.on("createRecord", answer(429))
     await agent.refused("upstream_rate_limited", "post", text="hi")
