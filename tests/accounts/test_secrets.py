@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from threading import current_thread
 from urllib.parse import quote
 
 import pytest
@@ -117,3 +118,18 @@ async def test_a_replaced_token_is_kept_for_two_more_renewals(secrets):
 
     found = [[await refuses(secrets, each) for each in pair] for pair in tokens]
     assert found == [[False] * 2, *[[True] * 2] * 3]
+
+
+async def test_a_write_reads_no_file_of_secrets_on_the_reactor(rig, monkeypatch):
+    (token_file := rig.directory / "receiver.token").write_text("first-receiver-token-81\n")
+    rig.add("other", delivery=Receiver("http://127.0.0.1:9/", str(token_file)))
+    agent, threads = await rig.agent(), []
+
+    def read_secret(path):
+        threads.append(current_thread())
+        return path.read_text()
+
+    monkeypatch.setattr("at_mcp.accounts.secrets.read_secret", read_secret)
+    await agent.call("post", text="hello")
+
+    assert threads and current_thread() not in threads

@@ -5,6 +5,7 @@ import pytest
 from at_mcp.accounts.config import Receiver
 from support.console import console_link
 from support.network import on_the_fake
+from support.proxy import answer, pass_on
 from support.timing import until
 from support.web import LocalServer
 from support.webhooks import Recorder, status, status_is
@@ -87,6 +88,26 @@ async def test_reading_the_activity_and_undoing_it(rig, browser, bob):
     assert person.records("app.bsky.graph.follow") == []
     assert sorted(person.texts()) == ["after the plan", "kept"]
     assert await browser.complaints() == []
+
+
+async def test_an_undo_that_was_cut_short_continues_with_its_own_plan(rig, browser):
+    agent = await rig.agent()
+    for text in ("one", "two"):
+        await agent.call("post", text=text)
+    await enter(rig, browser)
+    for control in ("agent", "Undo several", "Show the plan"):
+        await browser.click(control)
+
+    rig.proxy.on("deleteRecord", pass_on)
+    rig.proxy.on("deleteRecord", answer(502))
+    await browser.click("Undo 2 actions")
+    assert await browser.text("h1") == "Undid 1 action, with 1 to go"
+    assert await browser.text("[role=alert]") and agent.person.texts() == ["one"]
+
+    await agent.call("post", text="after the plan")
+    await browser.click("Continue")
+    assert await browser.text("h1") == "Undid 1 action"
+    assert agent.person.texts() == ["after the plan"]
 
 
 async def test_a_stuck_event_is_retried_skipped_and_queued_again(rig, browser, bob):

@@ -2,9 +2,13 @@
 
 import re
 
+import pytest
+
 from at_mcp.admin.console import activity, overview
+from at_mcp.admin.wording import stall_of
 from at_mcp.protocol.syntax import format_time
 from at_mcp.store.activity import Activity, ActivityRow
+from support import proxy
 from support.console import sign_in
 from support.network import on_the_fake
 
@@ -90,3 +94,38 @@ async def test_saving_limits_keeps_one_that_was_changed_elsewhere(rig):
 
     limits = (await rig.daemon.operations.limits("agent"))["limits"]
     assert limits == {"likes": "1/day", "follows": "3/day"}
+
+
+@pytest.mark.reference
+async def test_other_accounts_go_by_handle_or_failing_that_by_did(rig, bob):
+    agent = await rig.agent()
+    await agent.call("follow", actor=bob.did)
+    await agent.call("like", uri=bob.mention(agent.person)["uri"])
+    console = await sign_in(rig)
+
+    async def shown(page="accounts/agent"):
+        found = await console.get(page)
+        assert found.code == 200 and f'/profile/{bob.did}"' in found.text
+        return [found.text.count(f"<bdi>{each}</bdi>") for each in (f"@{bob.handle}", bob.did)]
+
+    async def stall(exchange):
+        rig.clock.skip(60)
+
+    assert await shown() == await shown("accounts/agent/undo?since=2020-01-01T00:00") == [2, 0]
+    for fault in (
+        stall,
+        proxy.answer(400, {"error": "InvalidRequest"}),
+        proxy.answer(200, {"profiles": [{"did": bob.did, "handle": "handle.invalid"}]}),
+        proxy.answer(200, {"profiles": [{"did": bob.did, "handle": "nobody. Pause now"}, {"did": []}]}),
+    ):
+        rig.proxy.on("getProfiles", fault)
+        assert await shown() == [0, 2]
+    await rig.daemon.operations.disconnect("agent")
+    assert await shown() == [0, 2]
+
+
+@pytest.mark.parametrize(("attempts", "words"), [(1, "1 try"), (2, "2 tries")])
+def test_a_stall_counts_its_tries(attempts, words):
+    lane = {"since": "2026-01-31T09:00:00Z", "attempts": attempts, "reason": "No."}
+
+    assert stall_of(lane) == f"stalled since 2026-01-31 09:00 UTC after {words}: No."
