@@ -7,7 +7,7 @@ punctuation does not hide it, and a search costs the same however many accounts 
 
 import re
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
@@ -81,13 +81,14 @@ class Secrets:
         for ending in new:
             self.keep(ending)
 
-    def read_files(self, account: AccountConfig) -> None:
+    async def read_files(self, account: AccountConfig) -> None:
         """Read again those that `account` uses, and the next few of the rest."""
         settings, count = self._settings, min(len(self._files), _FILES_READ_AT_ONCE)
         own = (_token_file(account), settings.delivery_token_file, settings.delivery_secret_file)
-        for path in {*filter(None, own), *(self._files[n] for n in range(count))}:
-            self._read(path)
+        paths = {*filter(None, own), *(self._files[n] for n in range(count))}
         self._files.rotate(-count)
+        for line in await deferToThread(_lines, paths) if paths else ():
+            self.keep(line)
 
     async def check(self, texts: Mapping[str, str]) -> None:
         """Refuses `texts`, which are keyed by their arguments' paths, if they hold a secret."""
@@ -131,14 +132,18 @@ class Secrets:
         for path in set(filter(None, paths)) - self._watched:
             self._watched.add(path)
             self._files.append(path)
-            self._read(path)
+            for line in _lines([path]):
+                self.keep(line)
 
-    def _read(self, path: Path) -> None:
+
+def _lines(paths: Iterable[Path]) -> list[str]:
+    lines = []
+    for path in paths:
         # Delivery reports a file that cannot be read.
         with suppress(OSError, ValueError):
             # What is read from a pipe would be lost to delivery.
-            for line in read_secret(path).splitlines() if path.is_file() else ():
-                self.keep(line)
+            lines += read_secret(path).splitlines() if path.is_file() else []
+    return lines
 
 
 def _token_file(account: AccountConfig) -> Path | None:

@@ -35,13 +35,14 @@ def removed_of(removed: Json) -> str:
     count, name = removed["pending"] + removed["set_aside"], removed["name"]
     who = f"{name} ({removed['did']})" if name else removed["did"]
     return (
-        f"{who} was removed, and has {count} saved events. "
+        f"{who} was removed, and has {counted(count, 'saved event')}. "
         f"To drop them: at-mcp outbox {removed['did']} --discard"
     )
 
 
 def stall_of(lane: Json) -> str:
-    return f"stalled since {moment(lane['since'])} after {lane['attempts']} tries: {lane['reason']}"
+    tries = counted(lane["attempts"], "try", "tries")
+    return f"stalled since {moment(lane['since'])} after {tries}: {lane['reason']}"
 
 
 def stream_of(stream: Json) -> str:
@@ -49,11 +50,15 @@ def stream_of(stream: Json) -> str:
     parts = [
         "connected" if stream["connected"] else "not connected",
         lag is not None and f"{_duration(lag)} behind",
-        stream["skipped"] and f"{stream['skipped']} events skipped",
+        stream["skipped"] and f"{counted(stream['skipped'], 'event')} skipped",
         stream["paused_by"] and f"paused for {', '.join(stream['paused_by'])}",
         stream["problem"],
     ]
     return ", ".join(part for part in parts if part)
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def moment(time: str) -> str:

@@ -18,7 +18,7 @@ _SHORT_REFERENCE = re.compile(
 
 
 def profile_link(network: Network, did: str, handle: str | None = None) -> str:
-    return f"{network.web}/profile/{_name(did, handle)}"
+    return f"{network.web}/profile/{handle_or_did(did, handle)}"
 
 
 def record_link(network: Network, uri: str, handle: str | None = None) -> str | None:
@@ -33,7 +33,7 @@ def record_link(network: Network, uri: str, handle: str | None = None) -> str | 
         return profile_link(network, did, handle)
     if collection not in _PAGE_OF:
         return None
-    name = _name(did, handle) if collection == "feed.post" else did
+    name = handle_or_did(did, handle) if collection == "feed.post" else did
     return f"{network.web}/profile/{name}/{_PAGE_OF[collection]}/{key}"
 
 
@@ -46,7 +46,7 @@ def short_reference(uri: str, handle: str | None = None) -> str:
     """
     match uri.split("/"):
         case ["at:", "", did, _, key] if is_post(uri) and _tidy_key(key) == key:
-            return f"{_name(did, handle)}/{key}"
+            return f"{handle_or_did(did, handle)}/{key}"
     return uri
 
 
@@ -58,7 +58,7 @@ def _tidy_key(key: str) -> str:
     return tidied if is_tid(tidied := key.lower().rstrip(".")) else key
 
 
-def _name(did: str, handle: str | None) -> str:
+def handle_or_did(did: str, handle: str | None) -> str:
     return handle if handle and handle != "handle.invalid" and is_handle(handle) else did
 
 

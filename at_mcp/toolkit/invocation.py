@@ -122,7 +122,7 @@ class Toolbox:
             well_formed = True
             outcome.identity = identity = await find_identity()
             if not tool.read_only:
-                secrets.read_files(identity.account)
+                await deadline.bound(secrets.read_files(identity.account))
             await secrets.check(outcome.given.texts)
             outcome.free_of_secrets = True
             outcome.given.check_account((identity.name, identity.did, identity.handle))

@@ -2,9 +2,10 @@
 
 from twisted.web.template import Flattenable, Tag, tags
 
-from at_mcp.admin.console.activity import activity_card, chart_card, named
+from at_mcp.admin.console.activity import activity_card, chart_card
 from at_mcp.admin.console.health import badges, concerns, explained
 from at_mcp.admin.console.layout import Visit, badge, card, faint, gauge, labelled, theirs, worded
+from at_mcp.admin.console.names import Names, look_up
 from at_mcp.admin.wording import events_of, moment
 from at_mcp.protocol.syntax import Json, parse_time
 
@@ -25,7 +26,7 @@ async def account_page(visit: Visit, name: str) -> Tag:
         name,
         tags.p(tags.a("All accounts", href=visit.url()), class_="back"),
         tags.div(
-            tags.div(tags.h1(name), tags.p(named(visit.network, handle), " ", badges(row))),
+            tags.div(tags.h1(name), tags.p(Names(visit.network).of(handle), " ", badges(row))),
             visit.form(("accounts", name, action), switch),
             class_="title",
         ),
@@ -71,6 +72,7 @@ def _limits(visit: Visit, row: Json) -> Tag:
 
 async def _events(visit: Visit, row: Json) -> Tag:
     events = await visit.operations.inbound.outbox(row["did"], _MOST_EVENTS)
+    names = await look_up(visit, row["id"], [event["uri"] for event in events])
 
     def button(action: str, words: str, event: Json) -> Tag:
         return visit.form(("accounts", row["id"], action), tags.button(words), event=event["id"])
@@ -85,7 +87,7 @@ async def _events(visit: Visit, row: Json) -> Tag:
         failure = event["last_failure"]
         return tags.li(
             tags.p(tags.b(theirs(worded(event["kind"]))), " ", badge("set aside") if aside else ""),
-            tags.p(named(visit.network, event["uri"])) if event["uri"] else "",
+            tags.p(names.of(event["uri"])) if event["uri"] else "",
             tags.p(
                 tags.small(
                     moment(event["accepted_at"]), [" · ", theirs(failure)] if failure else ""

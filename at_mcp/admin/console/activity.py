@@ -19,10 +19,9 @@ from at_mcp.admin.console.layout import (
     theirs,
     worded,
 )
+from at_mcp.admin.console.names import Names, look_up, outward
 from at_mcp.errors import Code, SetupError
-from at_mcp.protocol.links import is_post, profile_link, record_link
-from at_mcp.protocol.network import Network
-from at_mcp.protocol.syntax import is_did, is_handle
+from at_mcp.protocol.links import record_link
 from at_mcp.store.activity import Activity, ActivityRow, Selection
 from at_mcp.store.effects import RecordEffect
 from at_mcp.util.escaping import defuse, excerpt
@@ -70,6 +69,9 @@ async def activity_card(visit: Visit, name: str, did: str) -> Tag:
     rows = await activity.select(did, _selection(visit), PAGE + 1)
     grants, tools = await activity.choices(did)
     shown, here = rows[:PAGE], ("accounts", name)
+    names = await look_up(
+        visit, name, [each for row in shown for each in (row.target, row.subject)]
+    )
     form = tags.form(
         choice("grant", {key: label or key for key, label in grants.items()}, filters["grant"]),
         choice("tool", {tool: tool for tool in tools}, filters["tool"]),
@@ -81,7 +83,7 @@ async def activity_card(visit: Visit, name: str, did: str) -> Tag:
     entries = [
         [
             tags.h3(long_day(date.fromisoformat(day))),
-            tags.ol([_entry(visit, name, row) for row in of_day], class_="rows"),
+            tags.ol([_entry(visit, name, row, names) for row in of_day], class_="rows"),
         ]
         for day, of_day in groupby(shown, lambda row: row.at[:10])
     ]
@@ -128,14 +130,12 @@ def choice(name: str, options: Mapping[str, str], chosen: str) -> Tag:
     return tags.label(tags.small(worded(name)), tags.select(menu, name=name))
 
 
-def _entry(visit: Visit, name: str, row: ActivityRow) -> Tag:
+def _entry(visit: Visit, name: str, row: ActivityRow, names: Names) -> Tag:
     deed = _DID.get(row.tool) if row.outcome == "ok" else None
     refused = row.shelf == "refusals"
     heading = tags.span(
         tags.b(deed or worded(row.tool)),
-        [" to " if row.tool == "reply" else " ", named(visit.network, row.target)]
-        if row.target
-        else "",
+        [" to " if row.tool == "reply" else " ", names.of(row.target)] if row.target else "",
         [" ", _outcome(row)] if row.outcome != "ok" or row.undone_at else "",
         class_=f"deed {'refused' if refused else row.kind or ''}",
     )
@@ -145,9 +145,9 @@ def _entry(visit: Visit, name: str, row: ActivityRow) -> Tag:
     ]
     if row.subject and row.subject != row.target and not row.undone_at:
         if link := record_link(visit.network, row.subject):
-            facts.append(_outward("Open", link))
+            facts.append(outward("Open", link))
         elif not row.subject.startswith("at://"):
-            facts.append(named(visit.network, row.subject))
+            facts.append(names.of(row.subject))
     # Undo leaves the operator's own writes alone.
     if row.kind and not row.undone_at and row.grant_id != OPERATOR:
         undo = tags.a("Undo…", href=visit.url("accounts", name, "undo", id=row.id))
@@ -189,22 +189,3 @@ def replaced(row: ActivityRow) -> list[Tag]:
 
 def _quoted(value: object) -> Tag:
     return tags.q(theirs(str(value))) if value else faint("none")
-
-
-def named(network: Network, thing: str) -> Flattenable:
-    """An account or a record, linked to its page if it has one. Anything else is only quoted."""
-    if is_did(thing):
-        return _outward(thing, profile_link(network, thing))
-    if is_handle(thing):
-        return _outward(f"@{thing}", profile_link(network, thing))
-    if thing.startswith("at://") and (link := record_link(network, thing)):
-        author = thing.split("/")[2]
-        return [
-            _outward("a post" if is_post(thing) else "a page", link),
-            faint(" by ", theirs(author)),
-        ]
-    return tags.q(theirs(thing))
-
-
-def _outward(words: str, link: str) -> Tag:
-    return tags.a(theirs(words), href=link, rel="noreferrer")

@@ -7,7 +7,8 @@ from itertools import count
 
 from twisted.web.template import Flattenable, Tag, tags
 
-from at_mcp.admin.console.layout import counted, labelled, long_day, short_day
+from at_mcp.admin.console.layout import labelled, long_day, short_day
+from at_mcp.admin.wording import counted
 from at_mcp.store.activity import KINDS as WRITES
 
 DAYS = 30

@@ -2,8 +2,8 @@
 
 from twisted.web.template import Flattenable, Tag, tags
 
-from at_mcp.admin.console.layout import badge, counted, theirs, worded
-from at_mcp.admin.wording import NEEDS_RELOAD, stall_of, state_of
+from at_mcp.admin.console.layout import badge, theirs, worded
+from at_mcp.admin.wording import NEEDS_RELOAD, counted, stall_of, state_of
 from at_mcp.protocol.syntax import Json
 
 

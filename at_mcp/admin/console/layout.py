@@ -161,10 +161,6 @@ def gauge(label: str, usage: Json) -> Tag:
     )
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def worded(name: str) -> str:
     """A key, tool or code as a heading."""
     return name.replace("_", " ").capitalize()

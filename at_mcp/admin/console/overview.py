@@ -7,8 +7,8 @@ from twisted.web.template import Flattenable, Tag, tags
 
 from at_mcp.admin.console.chart import in_words
 from at_mcp.admin.console.health import badges, concerns, explained
-from at_mcp.admin.console.layout import Visit, card, counted, faint, gauge, labelled, theirs, worded
-from at_mcp.admin.wording import events_of, removed_of, stream_of
+from at_mcp.admin.console.layout import Visit, card, faint, gauge, labelled, theirs, worded
+from at_mcp.admin.wording import counted, events_of, removed_of, stream_of
 from at_mcp.protocol.syntax import Json
 from at_mcp.store.activity import Activity
 from at_mcp.util.deferreds import gather

@@ -2,9 +2,10 @@
 
 from twisted.web.template import Flattenable, Tag, tags
 
-from at_mcp.admin.console.activity import choice, named, replaced
-from at_mcp.admin.console.layout import Visit, badge, card, counted, faint, theirs
-from at_mcp.admin.wording import moment
+from at_mcp.admin.console.activity import choice, replaced
+from at_mcp.admin.console.layout import Visit, badge, card, faint, theirs
+from at_mcp.admin.console.names import Names, look_up
+from at_mcp.admin.wording import counted, moment
 from at_mcp.errors import SetupError
 from at_mcp.protocol.syntax import Json, format_time, parse_time
 from at_mcp.store.activity import Activity, ActivityRow, Selection
@@ -85,16 +86,22 @@ async def _steps(visit: Visit, name: str, heading: str, steps: list[Json]) -> Fl
     rows = {
         row.id: row for row in await activity.select(identity.did, among, max(ids) - min(ids) + 1)
     }
+    shown = [(step, rows.get(step["id"])) for step in steps]
+    names = await look_up(visit, name, [_about(step, row) for step, row in shown])
     return card(
         heading,
-        tags.ol([_step(visit, each, rows.get(each["id"])) for each in steps], class_="rows"),
+        tags.ol([_step(step, row, names) for step, row in shown], class_="rows"),
         tags.p(faint(f"And {more:,} older, which at-mcp undo lists.")) if more > 0 else "",
     )
 
 
-def _step(visit: Visit, step: Json, row: ActivityRow | None) -> Tag:
+def _about(step: Json, row: ActivityRow | None) -> str | None:
+    return (row and row.target) or step["subject"] or None
+
+
+def _step(step: Json, row: ActivityRow | None, names: Names) -> Tag:
     state, action = str(step["state"]), step["action"]
-    about = (row and row.target) or step["subject"]
+    about = _about(step, row)
     return tags.li(
         tags.div(
             tags.b(theirs(action[:1].upper() + action[1:])),
@@ -103,7 +110,7 @@ def _step(visit: Visit, step: Json, row: ActivityRow | None) -> Tag:
         ),
         tags.blockquote(defuse(row.text))
         if row and row.text
-        else (row and replaced(row)) or tags.p(named(visit.network, about) if about else ""),
+        else (row and replaced(row)) or tags.p(names.of(about) if about else ""),
         tags.p(theirs(step["reason"])) if step["reason"] else "",
         tags.p(
             tags.small(f"{moment(step['at'])} · by ", theirs((row and row.label) or step["grant"]))

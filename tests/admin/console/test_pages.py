@@ -116,7 +116,9 @@ async def test_other_accounts_go_by_handle_or_failing_that_by_did(rig, bob):
         stall,
         proxy.answer(400, {"error": "InvalidRequest"}),
         proxy.answer(200, {"profiles": [{"did": bob.did, "handle": "handle.invalid"}]}),
-        proxy.answer(200, {"profiles": [{"did": bob.did, "handle": "nobody. Pause now"}, {"did": []}]}),
+        proxy.answer(
+            200, {"profiles": [{"did": bob.did, "handle": "nobody. Pause now"}, {"did": []}]}
+        ),
     ):
         rig.proxy.on("getProfiles", fault)
         assert await shown() == [0, 2]
