@@ -291,3 +291,22 @@ async def test_the_command_with_the_daemon_and_without(rig, agent):
     await rig.stop()
     done = await at_mcp(rig, "undo", "agent", "--since", " 1h ", "--yes", "--json")
     assert states(done.json["steps"]) == [("post", "done")] and agent.person.texts() == []
+
+
+async def test_a_persons_follow_comes_back_once_however_it_was_juggled(rig, agent, bob, carol):
+    me = agent.person
+    me.follow(bob)
+    me.follow(carol)
+    await agent.call("unfollow", actor=bob.did)
+    await agent.call("follow", actor=bob.did)
+    await agent.call("unfollow", actor=carol.did)
+    me.follow(carol)
+    await agent.call("unfollow", actor=carol.did)
+
+    planned = [step["state"] for step in (await plan(rig))["steps"]]
+    steps = await undo(rig)
+
+    followed = [each["value"]["subject"] for each in me.records("app.bsky.graph.follow")]
+    assert sorted(followed) == sorted([bob.did, carol.did])
+    assert [step["state"] for step in steps] == ["done", "left", "done", "done"]
+    assert planned == ["planned", "left", "planned", "planned"]

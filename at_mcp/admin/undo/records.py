@@ -45,11 +45,13 @@ def is_new_posts_gate(effect: RecordEffect, together: Sequence[RecordEffect]) ->
 
 
 async def listed(call: Call, scene: Scene, collection: str, enough: float = inf) -> list[Record]:
-    """The newest records of a collection, less those that the plan has deleted."""
+    """The newest records of a collection, as the steps so far have left it."""
     records = await scene.survey(
         f"{enough} {collection}", lambda: Repository(call).all(collection, enough)
     )
-    return [each for each in records if scene.assumed.get(each.uri, each) is not None]
+    prefix = f"at://{call.did}/{collection}/"
+    written = {uri: each for uri, each in scene.written.items() if uri.startswith(prefix)}
+    return list(filter(None, ({each.uri: each for each in records} | written).values()))
 
 
 @frozen

@@ -47,9 +47,11 @@ class Scene:
     The account as the next step will find it.
 
     A plan writes what each step would leave into `assumed`, so that a chain of edits unwinds.
+    `written` has the same of a plan or a run alike, and corrects the surveys, which are older.
     """
 
     assumed: dict[str, Any] = field(factory=dict)
+    written: dict[str, Any] = field(factory=dict)
     theirs: dict[str, set[Path]] = field(factory=lambda: defaultdict(set))
     _surveys: dict[str, Any] = field(factory=dict)
 

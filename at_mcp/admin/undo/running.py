@@ -97,7 +97,8 @@ class Undo:
         for step in self._span.steps:
             verdict = await self._take(step, self._decide)
             if verdict.state == "planned" and step.reversal:
-                self._scene.assumed[step.reversal.place] = verdict.wanted
+                place = step.reversal.place
+                self._scene.assumed[place] = self._scene.written[place] = verdict.wanted
         return self._result(self._span.steps)
 
     async def run(self, confirmed: set[str]) -> Json:
@@ -131,6 +132,8 @@ class Undo:
             if problem.code not in _OF_ONE_STEP:
                 raise
             verdict = Verdict("failed", problem.reason)
+        if verdict.state == "done" and step.reversal:
+            self._scene.written[step.reversal.place] = verdict.wanted
         self._verdicts[step.key] = verdict
         return verdict
 
