@@ -26,6 +26,7 @@ from at_mcp.util.deferreds import Deadline
 Inverse = tuple[str, Json]
 # A disk that is full or silent must not stop a mute or a deletion.
 _PATIENCE_SECONDS = 2
+_PUT_PREFERENCES = "actor.putPreferences"
 _ACKNOWLEDGEMENTS = ("notification.updateSeen", "feed.sendInteractions")
 _KINDS: dict[str | None, Kind] = {
     "feed.post": "posts",
@@ -80,6 +81,7 @@ class Trail:
         if not (effects := list(self._effects_of(method, body, inverse))):
             return await send()
         earlier = self._effects
+        effects = [await self._without_secrets(each) for each in effects]
         self._effects = earlier + effects
         with suppress(CallError):
             await deadline.within(_PATIENCE_SECONDS, self.end(Code.write_outcome_unknown.name))
@@ -108,6 +110,24 @@ class Trail:
         saving.chainDeferred(saved)
         return saved
 
+    async def _without_secrets(self, effect: Effect) -> Effect:
+        """A call's arguments were checked, but what it replaces may be a leak being cleaned up."""
+        match effect:
+            case RecordEffect("update" | "delete"):
+                replaced: object = effect.before
+                bare: Effect = evolve(effect, before=None, after=None)
+            case PreferencesEffect():
+                replaced, bare = effect.before, ProcedureEffect(_PUT_PREFERENCES, {})
+            case ProcedureEffect(inverse_body=dict()):
+                replaced, bare = effect.inverse_body, ProcedureEffect(effect.method, {})
+            case _:
+                return effect
+        try:
+            await self._runtime.secrets.check({"replaced": " ".join(_strings(replaced))})
+        except CallError:
+            return bare
+        return effect
+
     def _row(self, blank: ActivityRow, summary: Summary, effects: list[Effect]) -> ActivityRow:
         subject = target = text = kind = None
         public = summary.public
@@ -135,7 +155,7 @@ class Trail:
     def _effects_of(self, method: Method, body: Json, inverse: Inverse | None) -> Iterator[Effect]:
         if method.name.startswith("com.atproto.repo."):
             yield from map(self._record_effect, body.get("writes", [body]))
-        elif method.name == "actor.putPreferences":
+        elif method.name == _PUT_PREFERENCES:
             before, after = self.preferences, body["preferences"]
             yield PreferencesEffect(_differing(before, after), _differing(after, before))
         elif method.name not in _ACKNOWLEDGEMENTS and inverse != (method.name, body):
@@ -193,6 +213,14 @@ def _differing(entries: list[Json], others: list[Json]) -> list[Json]:
     kinds = {str(each.get("$type")) for each in entries}
     changed = [kind for kind in kinds if of_type(kind, entries) != of_type(kind, others)]
     return [each for each in entries if each.get("$type") in changed]
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _strings(each)
 
 
 def _target(value: Json) -> str | None:

@@ -106,3 +106,23 @@ async def test_refusals_are_kept_without_secrets(rig):
         ("account_paused", 1, "Buy now"),
     ]
     assert password not in json.dumps(kept)
+
+
+async def test_a_secret_that_a_write_replaces_is_not_kept(rig):
+    agent = await rig.agent()
+    me = agent.person
+    leak = f"It is {me.app_password}"
+    me.create("app.bsky.actor.profile", "self", description=leak)
+    words = [{"value": leak, "targets": ["content"]}]
+    muted = {"$type": "app.bsky.actor.defs#mutedWordsPref", "items": words}
+    me.procedure("app.bsky.actor.putPreferences", preferences=[muted])
+    draft = me.procedure("app.bsky.draft.createDraft", draft={"posts": [{"text": leak}]})
+    rig.network.settle()
+    await agent.call("delete_post", uri=me.post(leak)["uri"])
+    await agent.call("update_profile", display_name="Else")
+    await agent.call("mute_word", value="eels")
+    await agent.call("save_draft", id=draft["id"], text="clean")
+
+    assert me.app_password not in json.dumps(await rows(rig))
+    plan = await rig.daemon.operations.ask("undo", name="agent", since="1h")
+    assert [step["state"] for step in plan["steps"]] == ["impossible"] * 4

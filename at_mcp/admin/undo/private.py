@@ -258,6 +258,6 @@ class SettingReversal:
 
 def why_not(effect: ProcedureEffect) -> str:
     """For an effect with no `SettingReversal`."""
-    if effect.method in _SETTINGS:
+    if effect.method in _SETTINGS or effect.method == "actor.putPreferences":
         return "What it replaced is not known."
     return "The service has no way to take it back."
