@@ -168,12 +168,14 @@ def _outcome(row: ActivityRow) -> Tag:
     return badge(words, "warn")(title=code.advice if code else "")
 
 
-def replaced(row: ActivityRow) -> list[Tag]:
+def replaced(row: ActivityRow, backwards: bool = False) -> list[Tag]:
     """The words of a record, such as the profile's name, that the write changed."""
     changes = []
     for effect in row.effects:
         if isinstance(effect, RecordEffect) and effect.action != "delete":
             before, after = effect.before or {}, effect.after or {}
+            if backwards:
+                before, after = after, before
             changes += [
                 tags.p(
                     faint(label, ": "),

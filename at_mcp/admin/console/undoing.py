@@ -110,7 +110,7 @@ def _step(step: Json, row: ActivityRow | None, names: Names) -> Tag:
         ),
         tags.blockquote(defuse(row.text))
         if row and row.text
-        else (row and replaced(row)) or tags.p(names.of(about) if about else ""),
+        else (row and replaced(row, backwards=True)) or tags.p(names.of(about) if about else ""),
         tags.p(theirs(step["reason"])) if step["reason"] else "",
         tags.p(
             tags.small(f"{moment(step['at'])} · by ", theirs((row and row.label) or step["grant"]))

@@ -131,3 +131,16 @@ def test_a_stall_counts_its_tries(attempts, words):
     lane = {"since": "2026-01-31T09:00:00Z", "attempts": attempts, "reason": "No."}
 
     assert stall_of(lane) == f"stalled since 2026-01-31 09:00 UTC after {words}: No."
+
+
+async def test_an_undos_plan_shows_an_edit_going_back(rig):
+    agent = await rig.agent()
+    for name in ("Old", "New"):
+        await agent.call("update_profile", display_name=name)
+    console = await sign_in(rig)
+
+    async def newest_change(page):
+        return re.findall("<q><bdi>(.*?)<", (await console.get(page)).text)[:2]
+
+    assert await newest_change("accounts/agent") == ["Old", "New"]
+    assert await newest_change("accounts/agent/undo?since=2020-01-01T00:00") == ["New", "Old"]
