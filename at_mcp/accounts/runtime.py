@@ -5,8 +5,9 @@ from random import Random
 from attrs import Factory, field, frozen
 from twisted.internet.defer import DeferredSemaphore
 from twisted.internet.interfaces import IReactorTime
+from twisted.internet.threads import deferToThread
 
-from at_mcp.accounts.secrets import Secrets
+from at_mcp.accounts.secrets import InThread, Secrets
 from at_mcp.protocol.network import Network
 from at_mcp.settings import Settings
 from at_mcp.store.database import Database
@@ -23,7 +24,7 @@ class Runtime:
     """
     The settings, clock, HTTP client and state that every account is given.
 
-    `logins` limits how many of them log in at once.
+    `logins` limits how many of them log in at once. `in_thread` runs what would block.
     """
 
     settings: Settings
@@ -33,11 +34,13 @@ class Runtime:
     locks: AccountLocks
     random: Random = field(factory=Random)
     logins: DeferredSemaphore = field(factory=lambda: DeferredSemaphore(_LOGINS_AT_ONCE))
+    in_thread: InThread = deferToThread
     xrpc: Xrpc = field(
         default=Factory(lambda self: Xrpc(self.http, self.clock), takes_self=True), init=False
     )
     secrets: Secrets = field(
-        default=Factory(lambda self: Secrets(self.settings), takes_self=True), init=False
+        default=Factory(lambda self: Secrets(self.settings, self.in_thread), takes_self=True),
+        init=False,
     )
 
     @property

@@ -7,11 +7,13 @@ punctuation does not hide it, and a search costs the same however many accounts 
 
 import re
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
+from twisted.internet.defer import Deferred
 from twisted.internet.threads import deferToThread
 
 from at_mcp.accounts.config import AccountConfig, Receiver
@@ -21,6 +23,7 @@ from at_mcp.settings import VARIABLES, Settings
 from at_mcp.store.sessions import Tokens
 from at_mcp.util.files import read_secret
 
+InThread = Callable[..., Deferred[Any]]
 # As many as an app password has.
 _LETTERS_KEPT = 16
 # Of one that ends in words, as a passphrase or an alert's URL may: anyone might write those.
@@ -49,7 +52,8 @@ def _ending(secret: str) -> str:
 class Secrets:
     """What no call may send. A password that was replaced is kept until the process ends."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, in_thread: InThread = deferToThread) -> None:
+        self._in_thread = in_thread
         self._settings = settings
         self._grants = GrantFile(settings.grants_file, lambda _: None)
         self._endings: set[str] = set()
@@ -87,7 +91,7 @@ class Secrets:
         own = (_token_file(account), settings.delivery_token_file, settings.delivery_secret_file)
         paths = {*filter(None, own), *(self._files[n] for n in range(count))}
         self._files.rotate(-count)
-        for line in await deferToThread(_lines, paths) if paths else ():
+        for line in await self._in_thread(_lines, paths) if paths else ():
             self.keep(line)
 
     async def check(self, texts: Mapping[str, str]) -> None:
@@ -95,7 +99,7 @@ class Secrets:
         whole = " ".join(texts.values())
         # Only a digest can tell a grant, and that may mean reading the grants file.
         if len(whole) > _SEARCHED_IN_THE_REACTOR or possible_tokens(unquote(whole)):
-            argument = await deferToThread(self._holder, texts)
+            argument = await self._in_thread(self._holder, texts)
         else:
             argument = self._holder(texts)
         if argument is not None:

@@ -1,6 +1,6 @@
 """One life of the daemon: the real tree of services, without its listeners."""
 
-from twisted.internet.defer import Deferred, ensureDeferred, fail
+from twisted.internet.defer import Deferred, ensureDeferred, execute, fail
 from twisted.internet.task import Clock
 from twisted.python.failure import Failure
 
@@ -73,7 +73,13 @@ class Process:
         self._clients = []
         locks = AccountLocks(world.directory / "accounts.lock")
         runtime = Runtime(
-            world.settings, self.clock, self._wire, self.database, locks, world.random
+            world.settings,
+            self.clock,
+            self._wire,
+            self.database,
+            locks,
+            world.random,
+            in_thread=execute,
         )
         inbound = Inbound(None, runtime, None, background=True)
         self.toolbox = Toolbox(runtime, CATALOGUE, [Audit(runtime)])
