@@ -118,7 +118,7 @@ async def update_starter_pack(call: WriteCall, arguments: UpdatePackArguments) -
 
 @Tool.manage(text=deletion_text)
 async def delete_starter_pack(call: WriteCall, arguments: DeletePackArguments) -> Deleted:
-    """Delete one of your starter packs, with its list of accounts. It cannot be undone."""
+    """Delete one of your starter packs, with its list of accounts. You cannot undo that."""
     uri, repository = arguments.uri, Repository(call)
     require_own(call, "uri", uri)
 

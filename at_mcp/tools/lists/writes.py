@@ -126,7 +126,7 @@ async def update_list(call: WriteCall, arguments: UpdateListArguments) -> EditRe
 
 @Tool.manage(text=deletion_text)
 async def delete_list(call: WriteCall, arguments: DeleteListArguments) -> Deleted:
-    """Delete one of your lists, with its memberships. It cannot be undone."""
+    """Delete one of your lists, with its memberships. You cannot undo that."""
     uri = arguments.uri
     require_own(call, "uri", uri)
 
