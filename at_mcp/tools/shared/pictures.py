@@ -1,9 +1,7 @@
 """Pictures as arguments: read and prepared off the reactor thread."""
 
 import hashlib
-import os
 import re
-import stat
 from base64 import b64decode
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -20,8 +18,8 @@ from twisted.internet.threads import deferToThread
 from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code, invalid
 from at_mcp.toolkit.argument_types import arg
+from at_mcp.tools.shared.media_dir import open_media
 from at_mcp.util.deferreds import SingleFlight
-from at_mcp.util.escaping import MAX_ECHOED, excerpt
 from at_mcp.xrpc.client import Blob
 
 MAX_SOURCE_BYTES = 20_000_000
@@ -103,7 +101,8 @@ def _prepare(
     from at_mcp.tools.shared.pixels import NotAPicture, TooManyPixels, fit
 
     if picture.path is not None:
-        source = _read(media_dir, picture.path, f"{argument}.path")
+        with open_media(media_dir, picture.path, f"{argument}.path") as file:
+            source = file.read(MAX_SOURCE_BYTES + 1)
     else:
         source = _decode(picture.data or "", argument)
     if len(source) > MAX_SOURCE_BYTES:
@@ -151,31 +150,3 @@ def _without_spaces(text: str) -> str:
 
 def _too_large(argument: str) -> CallError:
     return invalid(argument, f"is over {MAX_SOURCE_BYTES // 10**6} MB", Code.media_too_large)
-
-
-def _read(media_dir: Path | None, path: str, argument: str) -> bytes:
-    if media_dir is None:
-        raise invalid(argument, "cannot be read: no media directory is set", Code.media_dir_unset)
-    try:
-        return _regular_file(Path(os.path.realpath(media_dir)), path)
-    except (OSError, ValueError):
-        # One answer for every cause, so that it tells nothing of files elsewhere.
-        reason = f"{argument} is not a readable file in the media directory: {excerpt(path)}."
-        raise CallError(
-            Code.media_path_refused, reason, argument=argument, path=path[:MAX_ECHOED]
-        ) from None
-
-
-def _regular_file(root: Path, path: str) -> bytes:
-    inside = Path(os.path.realpath(root / path)).relative_to(root)
-    with ExitStack() as opened:
-        # Step by step, so that a link put there since is not followed. A pipe must not block.
-        descriptor = None
-        for name in (str(root), *inside.parts):
-            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-            descriptor = os.open(name, flags, dir_fd=descriptor)
-            opened.callback(os.close, descriptor)
-        if descriptor is None or not stat.S_ISREG(os.fstat(descriptor).st_mode):
-            raise ValueError("not a regular file")
-        with open(descriptor, "rb", closefd=False) as file:
-            return file.read(MAX_SOURCE_BYTES + 1)
