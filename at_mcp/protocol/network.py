@@ -49,6 +49,9 @@ class Network:
     post_graphemes: _Positive
     post_bytes: _Positive
     jetstream: str | None = None
+    # Where videos are sent to be encoded, and the audience of tokens meant for that service.
+    video_service: str | None = None
+    video_did: str | None = None
     not_served: frozenset[str] = field(factory=frozenset)
     # The AT URIs of feeds that the network's app shows every account.
     pinned_feeds: tuple[Annotated[str, msgspec.Meta(pattern="^at://did:")], ...] = ()
@@ -105,6 +108,8 @@ _CHECKS: dict[str, Callable[[str], str]] = {
     "appview_did": _matching(syntax.is_did, "a DID"),
     "labeler_did": _matching(syntax.is_did, "a DID"),
     "jetstream": stream_url,
+    "video_service": syntax.service_url,
+    "video_did": _matching(syntax.is_did, "a DID"),
 }
 
 
@@ -133,6 +138,8 @@ def _parse(table: dict[str, Any]) -> Network:
         raise ValueError(f"{quote(unknown[0])} is not one of the keys {', '.join(keys)}")
     if missing := [key for key in keys if key not in table and keys[key].default is NOTHING]:
         raise ValueError(f"it lacks {', '.join(missing)}, and a network file inherits nothing")
+    if ("video_service" in table) != ("video_did" in table):
+        raise ValueError("video_service and video_did go together")
     for key, value in table.items():
         if key in _CHECKS and isinstance(value, str):
             try:

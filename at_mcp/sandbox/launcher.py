@@ -36,7 +36,10 @@ def network_file(services: Json, **overrides: object) -> str:
         "labeler_did": services["labeler_did"],
         "post_graphemes": model.post_graphemes,
         "post_bytes": model.post_bytes,
-    } | overrides
+    }
+    if "video_url" in services:
+        table |= {"video_service": services["video_url"], "video_did": services["video_did"]}
+    table |= overrides
     return "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
 
 

@@ -29,10 +29,11 @@ const { scrypt } = crypto
 crypto.scrypt = (password, salt, length, done) => scrypt(password, salt, length, { N: 16 }, done)
 confineToLoopback()
 
-const [databases, { TestNetwork }, { SignJWT }] = await Promise.all([
+const [databases, { TestNetwork }, { SignJWT }, { MAX_VIDEO_BYTES, startVideoService }] = await Promise.all([
   startDatabases(['bsync', 'appview', 'ozone']),
   load('@atproto/dev-env'),
   load('jose'),
+  import('./video.mjs'),
 ])
 
 // TestNetwork insists on this variable and never connects to it.
@@ -42,6 +43,7 @@ const appviewPort = await freePort()
 const appviewUrl = `http://localhost:${appviewPort}`
 const pdsOptions = {
   bskyAppViewCdnUrlPattern: `${appviewUrl}/img/%s/plain/%s/%s`,
+  blobUploadLimit: MAX_VIDEO_BYTES,
   enableDidDocWithSession: true,
   rateLimitsEnabled: process.env.TESTNET_RATE_LIMITS === '1',
 }
@@ -54,6 +56,7 @@ const network = await TestNetwork.create({
 })
 const { plc, pds, bsky, ozone } = network
 const second = await startSecondPds(network, pdsOptions)
+const video = await startVideoService(plc.url)
 const hosts = { first: { server: pds, domain: '.test' }, second: { server: second.pds, domain: SECOND_DOMAIN } }
 
 async function settle() {
@@ -138,6 +141,8 @@ const routes = {
     return {}
   },
 
+  'POST /video': video.control,
+
   // The PDS fixes token lifetimes, so this re-signs a token with a past expiry.
   'POST /expire': async ({ token }) => {
     const [header, claims] = token.split('.', 2).map((part) => JSON.parse(Buffer.from(part, 'base64url')))
@@ -191,6 +196,8 @@ const description = {
   feedgen_url: `http://localhost:${feed.generator.port}`,
   feedgen_did: feed.generator.did,
   feed_uri: feed.uri,
+  video_url: video.url,
+  video_did: video.did,
   firehose_url: `ws://localhost:${pds.port}/xrpc/com.atproto.sync.subscribeRepos`,
   control_url: `http://${LOOPBACK}:${control.address().port}`,
 }
