@@ -23,7 +23,7 @@ class Uploader:
         headers = {"authorization": f"Bearer {self.token['token']}", **dict(headers)}
         return httpx.request(verb, url, headers=headers, trust_env=False, **options).json()
 
-    def start(self, size=len(FILE)):
+    def start(self, size=100):
         return self.ask("POST", "startUpload", json={"sizeBytes": size, "mimeType": "video/mp4"})
 
     def part(self, job, number, data):
