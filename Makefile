@@ -51,5 +51,5 @@ snapshots: .venv/installed
 		echo '  sudo apt install python3-venv    # if python3 is one of those versions'; \
 		echo 'Or name one: make PYTHON=/path/to/python'; exit 1; } >&2
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint .constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint .constraints.txt --editable '.[dev,video]'
 	touch $@

@@ -31,7 +31,8 @@ def imported_modules():
 
 def test_the_packages_that_are_imported_are_those_that_are_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    declared = {canonicalize_name(Requirement(each).name) for each in project["dependencies"]}
+    required = project["dependencies"] + project["optional-dependencies"]["video"]
+    declared = {canonicalize_name(Requirement(each).name) for each in required}
     # Several distributions put files under these two names.
     providers = packages_distributions() | {"twisted": ["twisted"], "zope": ["zope-interface"]}
     packages = {module.partition(".")[0] for module in imported_modules()}
