@@ -6,10 +6,16 @@ from contextlib import asynccontextmanager
 from attrs import evolve
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.writing import OutcomeUnknown
 from at_mcp.errors import CallError, Code, Refused, invalid
 from at_mcp.store.videos import VideoJob, VideoJobs
 
 _SEND_AGAIN = "Call upload_video with its path, then post again."
+# A repeat sends the earlier call's records, and a video encoded again may be another blob.
+_REPEAT = (
+    "Call upload_video with its path, then repeat this very call. If that ends the same way and "
+    "there is no post at uri, post it with a new idempotency_key."
+)
 _DISCARDED = "The account's PDS has discarded the video, as it may an hour after an unused upload."
 
 
@@ -40,8 +46,9 @@ async def explaining_lost_videos(call: Call, ids: Iterable[str]) -> AsyncIterato
     """Around a commit. If the PDS no longer has one of these videos, its job becomes `failed`."""
     try:
         yield
-    except Refused as refusal:
-        if refusal.name != "BlobNotFound":
+    except (Refused, OutcomeUnknown) as problem:
+        refusal = problem.cause if isinstance(problem, OutcomeUnknown) else problem
+        if not (isinstance(refusal, Refused) and refusal.name == "BlobNotFound"):
             raise
         saved = VideoJobs(call.runtime.database)
         jobs = [job for id in ids if (job := await saved.get(call.did, video_id(id))) and job.blob]
@@ -52,5 +59,10 @@ async def explaining_lost_videos(call: Call, ids: Iterable[str]) -> AsyncIterato
             raise
         for job in lost:
             await saved.save(evolve(job, state="failed", error=_DISCARDED, blob={}))
+        if isinstance(problem, OutcomeUnknown):
+            advice = f"{_DISCARDED} {_REPEAT}"
+            raise CallError(
+                problem.code, problem.reason, advice=advice, **problem.details
+            ) from None
         reason = f"{_DISCARDED} Nothing was published."
         raise CallError(Code.invalid_video, reason, advice=_SEND_AGAIN, id=lost[0].id) from None

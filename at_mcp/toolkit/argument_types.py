@@ -31,6 +31,7 @@ class ArgumentRules(TypedDict, total=False):
     refers: tuple[str, ...]  # The handler gets a handle, a DID, or an AT URI in DID form.
     words: tuple[str, ...]  # Plain words that may stand in place of such a reference.
     long: bool  # Its length has a check of its own, or costs little.
+    hint: str  # Said after the problem, if it is missing or of the wrong type.
     any_key: bool  # A post's key need not be a TID.
 
 

@@ -69,12 +69,14 @@ class _Place:
 
     @property
     def is_attachment(self) -> bool:
-        """Whatever is nested, and is no part of a thread, is a picture or a link."""
+        """Whatever is nested, and is no part of a thread, is a picture, a video or a link."""
         return bool(self.prefix) and "text" not in self.shapes
 
     @property
     def paths(self) -> dict[str, str]:
         paths = {name: self.prefix + name for name in self.shapes}
+        if "video" in self.given:
+            paths["alt"] = f"{paths['video']}.alt"
         return paths | ({"images": paths["thumb"]} if "thumb" in paths else {})
 
 
@@ -175,7 +177,7 @@ class Arguments:
             handle = str(given)[:MAX_ECHOED]
             self._note(path, str(problem), code or Code.handle_not_resolved, handle=handle)
         except ValueError as problem:
-            self._note(path, str(problem), code)
+            self._note(path, _hinted(str(problem), shape), code)
         return None
 
     def _counted(self, given: object) -> object:
@@ -260,7 +262,7 @@ class Arguments:
                 beside[name] = (meant or found)[0]
                 values[name] = self._value(shape, beside[name], prefix + name, code)
             elif each.required:
-                self._note(prefix + name, _required(shape), code)
+                self._note(prefix + name, _hinted(_required(shape), shape), code)
         if unknown:
             place = _Place(prefix, {each.name: shape for each, shape in whole.fields}, beside)
             for name in unknown:
@@ -324,6 +326,10 @@ class Arguments:
         )
 
 
+def _hinted(problem: str, shape: Shape) -> str:
+    return f"{problem}: {hint}" if (hint := shape.rules.get("hint")) else problem
+
+
 def _required(shape: Shape) -> str:
     if isinstance(declared := shape.choices[0], inspect.LiteralType):
         return f"is required, and {_one_of(declared.values)}"
@@ -351,13 +357,12 @@ def _paths_in(declared: type) -> dict[str, str]:
     paths: dict[str, str] = {}
     shapes = [("", shape_of_annotation(declared))]
     for path, shape in shapes:
-        match shape.choices[0]:
-            case inspect.CollectionType(item_type=item):
-                shapes.append((f"{path}[n]", shape_of(item)))
-            case inspect.DataclassType():
-                for each, inner in shape.fields:
-                    shapes.append((f"{path}.{each.name}".lstrip("."), inner))
-                    paths.setdefault(each.name, shapes[-1][0])
+        if isinstance(kind := shape.choices[0], inspect.CollectionType):
+            path, shape = f"{path}[n]", shape_of(kind.item_type)
+        if isinstance(shape.choices[0], inspect.DataclassType):
+            for each, inner in shape.fields:
+                shapes.append((f"{path}.{each.name}".lstrip("."), inner))
+                paths.setdefault(each.name, shapes[-1][0])
     return paths
 
 
