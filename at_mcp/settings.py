@@ -129,6 +129,7 @@ class Settings:
     result_bytes: int | None = _setting(RESULT_BYTES)
     tools: str = _setting(str, "full")
     appview_reads: Literal["proxy", "direct"] = _setting(_one_of("proxy", "direct"), "proxy")
+    link_cards: bool = _setting(_flag, True)
     media_dir: Path | None = _setting(_path)
     image_max_bytes: int = _setting(_POSITIVE, 2_000_000)
     image_fetch_seconds: int = _setting(SECONDS, 10)

@@ -23,6 +23,7 @@ twice, so sending the very same commit again is harmless, and reading its keys b
 whether it landed. Nothing here sends again unless the caller repeats its call.
 """
 
+from base64 import b64decode, b64encode
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
 
@@ -45,6 +46,7 @@ from at_mcp.store.journal import (
     sending_again,
 )
 from at_mcp.util.deferreds import gather
+from at_mcp.xrpc.client import Blob
 
 READ_BACK_SECONDS = 3
 # A publish that could not be given this long to be answered is not started.
@@ -56,18 +58,25 @@ class Commit:
     """
     The writes of one publishing call: posts, and their thread and post gates.
 
-    `notes` is whatever else the receipt will need.
+    `notes` is whatever else the receipt will need. `blobs` are those that a resend must upload
+    again, and could not make from its arguments.
     """
 
     writes: list[Write]
     notes: Json = field(factory=dict)
+    blobs: list[Blob] = field(factory=list)
 
     def contents(self) -> Json:
-        return {"records": [[each.uri, each.value] for each in self.writes], "notes": self.notes}
+        contents = {"records": [[it.uri, it.value] for it in self.writes], "notes": self.notes}
+        if self.blobs:
+            contents["blobs"] = [[b64encode(it.data).decode(), it.mime_type] for it in self.blobs]
+        return contents
 
     @classmethod
     def of(cls, entry: JournalEntry) -> "Commit":
-        return cls([Write(*each) for each in entry.contents["records"]], entry.contents["notes"])
+        contents = entry.contents
+        blobs = [Blob(b64decode(data), mime_type) for data, mime_type in contents.get("blobs", ())]
+        return cls([Write(*each) for each in contents["records"]], contents["notes"], blobs)
 
 
 @frozen
@@ -194,6 +203,7 @@ class _Attempt:
             self._call.check_pause()
             await self._call.check_conduct(self._commit.writes)
             await upload_again()
+            await gather(map(self._call.upload, self._commit.blobs))
             async with self._call.turn(READ_BACK_SECONDS + _SEND_SECONDS):
                 # `delete_post` may have had its turn since we looked.
                 earlier = await self._journal.get(earlier.id) or earlier

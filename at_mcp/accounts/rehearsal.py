@@ -52,6 +52,7 @@ async def rehearse(
         else:
             call.check_pause()
             await upload_again()
+            await gather(map(call.rehearse_upload, commit.blobs))
     slots = 0
     if not published.unchanged:
         # A real post would learn from its own refusal that the account is away.

@@ -49,6 +49,8 @@ class Network:
     post_graphemes: _Positive
     post_bytes: _Positive
     jetstream: str | None = None
+    # What tells a page's title, description and picture, for its link's card.
+    card_service: str | None = None
     # Where videos are sent to be encoded, and the audience of tokens meant for that service.
     video_service: str | None = None
     video_did: str | None = None
@@ -108,6 +110,7 @@ _CHECKS: dict[str, Callable[[str], str]] = {
     "appview_did": _matching(syntax.is_did, "a DID"),
     "labeler_did": _matching(syntax.is_did, "a DID"),
     "jetstream": stream_url,
+    "card_service": syntax.service_url,
     "video_service": syntax.service_url,
     "video_did": _matching(syntax.is_did, "a DID"),
 }

@@ -37,6 +37,8 @@ def network_file(services: Json, **overrides: object) -> str:
         "post_graphemes": model.post_graphemes,
         "post_bytes": model.post_bytes,
     }
+    if "card_url" in services:
+        table["card_service"] = services["card_url"]
     if "video_url" in services:
         table |= {"video_service": services["video_url"], "video_did": services["video_did"]}
     table |= overrides

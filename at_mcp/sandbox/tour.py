@@ -40,6 +40,7 @@ NEIGHBOURS = {
 # These live on the second PDS, as most of an account's neighbours do on a real network.
 ELSEWHERE = ("gardener", "stargazer")
 REPLY = "Hello! I am an agent, and this is my first post."
+LINK = "https://example.com/agents"
 
 
 def show(text: str) -> None:
@@ -179,3 +180,6 @@ async def first_round(
         thread = await call("get_thread", uri=mention["uri"])
         if [reply["uri"] for reply in thread["replies"]] != [receipt["uri"]]:
             raise SetupError("The sandbox's reply is not in its thread.")
+        card = (await call("post", text=f"Today's reading: {LINK}", card=True))["link_card"]
+        if not (card["title"] and card["has_picture"]):
+            raise SetupError("The sandbox's card was not filled in.")

@@ -12,6 +12,8 @@ from at_mcp.store.outbox import acknowledge
 
 KEY_LIFETIME = 24 * 3600
 DOUBT_LIFETIME = 15 * 60
+# Only a resend needs a commit's blobs.
+_LANDED = "landed = 1, contents = json_remove(contents, '$.blobs')"
 
 
 @frozen
@@ -75,7 +77,7 @@ def _forget_old(sql: Connection, now: float) -> None:
 def _land(sql: Connection, entry: int, now: float) -> bool:
     """Whether that acknowledges an event."""
     row = sql.execute(
-        "UPDATE journal SET landed = 1 WHERE id = ? RETURNING did, acknowledges", (entry,)
+        f"UPDATE journal SET {_LANDED} WHERE id = ? RETURNING did, acknowledges", (entry,)
     ).fetchone()
     if acknowledges := bool(row and row[1]):
         acknowledge(sql, row[0], row[1], now)
@@ -199,7 +201,7 @@ class Journal(Table):
     def removing(self, sql: Connection, uri: str) -> None:
         """The account is about to delete this post, so no repeat may send it again."""
         sql.execute(
-            "UPDATE journal SET landed = 1"
+            f"UPDATE journal SET {_LANDED}"
             " WHERE NOT landed AND id = (SELECT entry FROM journal_records WHERE uri = ?)",
             (uri,),
         )

@@ -13,13 +13,15 @@ from at_mcp.store.quota import QuotaUsage
 
 _REMARKS = ("warning", "warnings", "note")
 # The heading or another field says these, or no tool needs them.
-_IMPLIED = {"ok", "action", "web_url", "cid", "subject_cid", "changed", "from"}
+_IMPLIED = {"ok", "action", "web_url", "cid", "subject_cid", "changed", "from", "looked_up"}
 # The link says what was resolved, and the warning what was ignored.
 _ASIDES = ("resolved", "ignored")
 # What a write is about, most telling first; one that the caller named comes before all.
 _SUBJECTS = ("subject_uri", "uri", "list", "subject", "actor")
 # These are values for a later call, so a blank in them means something.
 _SETTINGS = ("previous", "now")
+# These may be a stranger's, so they are quoted even if they look like an identifier.
+_WORDS = ("title", "description")
 
 
 def receipt_text(
@@ -100,7 +102,7 @@ class _Teller:
     def _is_news(self, name: str, value: Any) -> bool:
         if name in _IMPLIED or name in _REMARKS or (name, value) in self._given:
             return False
-        if _is_identifier(value):
+        if _is_identifier(value) and name not in _WORDS:
             known = value in self._told or self._was_given(value)
             return not known and self._page(value) is not None
         if name == "unchanged":
@@ -109,6 +111,8 @@ class _Teller:
 
     def _value(self, name: str, value: Any, beside: Json) -> Text | None:
         match value:
+            case str() if name in _WORDS:
+                return say("{}", value)
             case list() if name == "deleted":
                 said = len(value) == 1 or "deleted_count" in beside
                 return None if said else say("{} records", len(value))

@@ -6,6 +6,7 @@ import { once } from 'node:events'
 import { fstatSync } from 'node:fs'
 import http from 'node:http'
 import net from 'node:net'
+import { startCardService } from './cards.mjs'
 import { startDatabases } from './database.mjs'
 import { LOOPBACK, confineToLoopback } from './loopback.mjs'
 import { load } from './packages.mjs'
@@ -56,6 +57,7 @@ const network = await TestNetwork.create({
 })
 const { plc, pds, bsky, ozone } = network
 const second = await startSecondPds(network, pdsOptions)
+const cardUrl = await startCardService()
 const video = await startVideoService(plc.url)
 const hosts = { first: { server: pds, domain: '.test' }, second: { server: second.pds, domain: SECOND_DOMAIN } }
 
@@ -196,6 +198,7 @@ const description = {
   feedgen_url: `http://localhost:${feed.generator.port}`,
   feedgen_did: feed.generator.did,
   feed_uri: feed.uri,
+  card_url: cardUrl,
   video_url: video.url,
   video_did: video.did,
   firehose_url: `ws://localhost:${pds.port}/xrpc/com.atproto.sync.subscribeRepos`,

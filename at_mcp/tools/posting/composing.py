@@ -1,10 +1,10 @@
 """From prepared posts to the one commit that holds them: what they answer, quote and carry."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from math import floor
 from typing import Any
 
-from attrs import asdict, define, field, frozen
+from attrs import asdict, define, evolve, field, frozen
 
 from at_mcp.accounts.call import Call
 from at_mcp.accounts.conduct import binds_posts
@@ -34,11 +34,12 @@ from at_mcp.social.gates import (
 )
 from at_mcp.social.labels import self_labels
 from at_mcp.social.preferences import InteractionDefaults
+from at_mcp.tools.posting.cards import Card, filled_in
 from at_mcp.tools.posting.inputs import PreparedPost
 from at_mcp.tools.shared.editing import is_own, record_uri
 from at_mcp.tools.shared.lookups import find_accounts
 from at_mcp.tools.shared.relations import viewer_state_if_known
-from at_mcp.util.deferreds import gather
+from at_mcp.util.deferreds import Pending, gather
 from at_mcp.xrpc.client import Blob, json_body
 
 _SAVED_SETTINGS_MAX_AGE = 30
@@ -55,6 +56,8 @@ class PostNotes:
 
     unresolved_mentions: list[str] = field(factory=list)
     from_saved_settings: list[str] = field(factory=list)
+    card_looked_up: bool = False
+    card_warning: str | None = None
 
 
 @define
@@ -69,13 +72,14 @@ class Composer:
     _posts: list[PreparedPost]
     _reply_to: str | None
     _reply_rule: list[str] | None
-    _upload: Callable[[Blob], Awaitable[Json]]
+    _upload: Callable[[Blob], Pending[Json]]
 
     _reply: Json | None = field(default=None, init=False)
     _saved: Json = field(factory=dict, init=False)
     _dids: dict[str, str] = field(factory=dict, init=False)
     _quoted: dict[str, Json] = field(factory=dict, init=False)
     _blobs: dict[str, list[Json]] = field(factory=dict, init=False)
+    _cards: dict[str, Card] = field(factory=dict, init=False)
 
     async def compose(self) -> Commit:
         """Its notes are each post's `PostNotes`, by URI."""
@@ -96,6 +100,8 @@ class Composer:
             await self.upload()
         else:
             await gather([self._find_mentioned(), read_then_upload()])
+        # Last, since a URL can carry data out: a post that is refused by now has told no one.
+        await gather(map(self._fill_card, self._posts))
         commit = self._commit()
         _check_size(commit, is_thread=len(self._posts) > 1)
         return commit
@@ -106,6 +112,13 @@ class Composer:
             self._blobs[post.prefix] = await gather(uploads)
 
         await gather(map(upload_for, self._posts))
+
+    async def _fill_card(self, post: PreparedPost) -> None:
+        if link := post.link:
+            self._call.check_pause()
+            thumb = next(iter(self._blobs[post.prefix]), None)
+            card = Card(link.address, link.title or "", link.description or "", thumb)
+            self._cards[post.prefix] = await filled_in(self._call, card, self._upload)
 
     async def _find_mentioned(self) -> None:
         handles = (handle for post in self._posts for handle in post.rich.handles)
@@ -158,19 +171,21 @@ class Composer:
             gates, from_saved_settings = self._gates(post, write.uri, now, is_root=reply is None)
             writes += [write, *gates]
             unresolved = [handle for handle in post.rich.handles if handle not in self._dids]
-            notes[write.uri] = asdict(
-                PostNotes(unresolved_mentions=unresolved, from_saved_settings=from_saved_settings)
+            noted = PostNotes(
+                unresolved_mentions=unresolved, from_saved_settings=from_saved_settings
             )
+            if card := self._cards.get(post.prefix):
+                noted = evolve(noted, card_looked_up=card.looked_up, card_warning=card.warning)
+            notes[write.uri] = asdict(noted)
             if post is not self._posts[-1]:
                 reference = write.record.reference
                 reply = {"root": reply["root"] if reply else reference, "parent": reference}
-        return Commit(writes, notes)
+        return Commit(writes, notes, [it.picture for it in self._cards.values() if it.picture])
 
     def _media(self, post: PreparedPost) -> Json | None:
         network, blobs = self._call.network, self._blobs[post.prefix]
-        if link := post.given.link:
-            words = (link.title or "", link.description or "")
-            return card_embed(network, link.address, *words, blobs[0] if blobs else None)
+        if card := self._cards.get(post.prefix):
+            return card.embed(network)
         if images := post.given.images:
             pictures = [
                 (blob, image.alt, picture.width, picture.height)
@@ -221,15 +236,6 @@ def pictures_embed(network: Network, pictures: list[tuple[Json, str, int, int]])
         for blob, alt, width, height in pictures
     ]
     return {"$type": network.nsid("embed.images"), "images": images}
-
-
-def card_embed(
-    network: Network, url: str, title: str, description: str, thumb: Json | None
-) -> Json:
-    card: Json = {"uri": url, "title": title, "description": description}
-    if thumb is not None:
-        card["thumb"] = thumb
-    return {"$type": network.nsid("embed.external"), "external": card}
 
 
 def embed(network: Network, media: Json | None, quoted: Json | None) -> Json | None:

@@ -74,7 +74,8 @@ class PostInput:
     langs: list[str] | None = None
     quote: Annotated[str | None, arg("URI of a post to quote.", refers=_QUOTABLE)] = None
     images: Annotated[list[ImageInput] | None, arg("Up to 4.", code=Code.invalid_image)] = None
-    link: Annotated[CardInput | None, arg("A card; the page is not fetched.")] = None
+    link: Annotated[CardInput | None, arg("A card; url alone has it looked up.")] = None
+    card: Annotated[bool | None, arg("Make a card of the text's first link.")] = None
     labels: list[Literal["sexual", "nudity", "porn", "graphic-media"]] | None = None
     quotes: Annotated[Quotes | None, arg("Whether others may quote it.")] = None
     shorten_links: bool | None = None
@@ -94,6 +95,8 @@ class PostInput:
             raise invalid(f"{prefix}images", f"may be {MAX_IMAGES} at most", Code.invalid_image)
         if self.link and self.images:
             raise invalid(f"{prefix}link", "cannot go with images; put its URL in the text")
+        if self.card and self.images:
+            raise invalid(f"{prefix}card", "cannot go with images; leave one of them out")
         if self.link and not is_web_url(self.link.address):
             raise invalid(f"{prefix}link.url", "must be an http:// or https:// URL")
         if len(self.languages) > MAX_LANGUAGES:
@@ -111,6 +114,14 @@ class PreparedPost:
     prefix: str
     rich: RichText
     pictures: list[PreparedPicture]
+
+    @property
+    def link(self) -> CardInput | None:
+        """Its card: the one given, or with `card` one for its text's first link."""
+        if self.given.link or not self.given.card:
+            return self.given.link
+        links = (span.value for span in self.rich.spans if span.kind == "link")
+        return next((CardInput(url=url) for url in links), None)
 
 
 async def prepare_posts(call: Call, inputs: dict[str, PostInput]) -> list[PreparedPost]:

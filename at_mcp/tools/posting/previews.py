@@ -5,10 +5,11 @@ from attrs import frozen
 from at_mcp.accounts.call import Call
 from at_mcp.protocol.records import count_graphemes
 from at_mcp.protocol.syntax import Json
-from at_mcp.social.fields import children
+from at_mcp.social.fields import children, string
 from at_mcp.social.gates import POSTGATE, Quotes, quotes_word
 from at_mcp.social.richtext import Facet, rich_text
 from at_mcp.social.text import Text, address, fenced, identifier, join, lines, say
+from at_mcp.tools.posting.cards import card_in
 from at_mcp.tools.posting.inputs import PreparedPost
 
 
@@ -53,12 +54,17 @@ class QuotaCost:
     limit: int
 
 
+def card_preview(record: Json) -> CardPreview | None:
+    """From the record, since a repeat must show the words that its first call looked up."""
+    if not (card := card_in(record)):
+        return None
+    title, description = string(card, "title") or None, string(card, "description") or None
+    return CardPreview(string(card, "uri") or "", title, description, "thumb" in card)
+
+
 def preview_of(call: Call, post: PreparedPost, record: Json, postgate: Json) -> Preview:
-    given, link, text = post.given, post.given.link, record["text"]
+    given, text = post.given, record["text"]
     _, facets, _ = rich_text(call.network, text, children(record, "facets"))
-    card = None
-    if link:
-        card = CardPreview(link.address, link.title, link.description, bool(link.thumb))
     return Preview(
         graphemes=count_graphemes(text),
         facets=facets,
@@ -66,7 +72,7 @@ def preview_of(call: Call, post: PreparedPost, record: Json, postgate: Json) -> 
             PicturePreview(image.alt, picture.width, picture.height, len(picture.blob.data))
             for image, picture in zip(given.images or (), post.pictures, strict=False)
         ],
-        card=card,
+        card=card_preview(record),
         quote=given.quote,
         langs=given.languages,
         labels=list(given.labels or ()),

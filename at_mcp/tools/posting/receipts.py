@@ -3,7 +3,7 @@
 from typing import Any
 
 import msgspec
-from attrs import evolve, frozen
+from attrs import asdict, evolve, frozen
 from msgspec import UNSET, UnsetType
 
 from at_mcp.accounts.call import Call
@@ -19,11 +19,12 @@ from at_mcp.social.text import Text, identifier, join, lines, say
 from at_mcp.toolkit.receipts import Receipt
 from at_mcp.tools.posting.composing import PostNotes
 from at_mcp.tools.posting.inputs import PreparedPost
-from at_mcp.tools.posting.previews import Preview, QuotaCost, preview_of, preview_text
+from at_mcp.tools.posting.previews import Preview, QuotaCost, card_preview, preview_of, preview_text
 
 _DELETED = "An earlier call published this, and it has been deleted. It was not sent again."
 _UNRESOLVED = "No account has the handles in unresolved_mentions, so they are plain text."
-_UNTITLED = "The card has no title, since the page is not fetched."
+_UNTITLED = "The card has no title; link.title gives one."
+_NO_LINK = "There is no card, since the text has no link."
 _REPEATS = "This repeats an earlier call, whose post this is. Without dry_run it would add nothing."
 _RESENDS = (
     "This repeats an earlier call that may yet land. Without dry_run it would send the same "
@@ -39,6 +40,8 @@ class PostReceipt(Receipt):
     `unchanged`: an earlier call made it. `deleted`: it has gone since, and stays gone.
 
     `acknowledged`, for a reply with `ack`: its parent's event, if it had one, has left the inbox.
+
+    `link_card`: if `looked_up`, its `title` and `description` are the page's words.
 
     After a dry run `uri` and `cid` are empty, unless an earlier call made the post.
     """
@@ -140,8 +143,15 @@ def _receipt(
     warnings = [_UNRESOLVED] if notes.unresolved_mentions else []
     warnings += text_warnings(given.text, bool(given.rich))
     card = None
-    if link := given.link:
-        card = {"url": link.address, "from": "link", "note": None if link.title else _UNTITLED}
+    if shown := card_preview(post.value):
+        card = asdict(shown) | {
+            "from": "link" if given.link else "text",
+            "looked_up": notes.card_looked_up,
+            "note": None if shown.title else _UNTITLED,
+        }
+        warnings += filter(None, [notes.card_warning])
+    elif given.card:
+        warnings.append(_NO_LINK)
     return PostReceipt(
         action=action,
         unchanged=published.unchanged,

@@ -49,8 +49,13 @@ async def test_a_link_with_only_a_url_is_filled_in(rig, agent):
     assert (card["uri"], card["title"], card["description"]) == (url, TITLE, DESCRIPTION)
     assert receipt["warning"] is None
     assert receipt["link_card"] == {
-        **{"url": url, "from": "link", "note": None, "looked_up": True},
-        **{"title": TITLE, "description": DESCRIPTION, "has_picture": True},
+        "url": url,
+        "from": "link",
+        "note": None,
+        "looked_up": True,
+        "title": TITLE,
+        "description": DESCRIPTION,
+        "has_picture": True,
     }
     address = {"did": agent.person.did, "cid": card["thumb"]["ref"]["$link"]}
     blob = agent.person.send("GET", "com.atproto.sync.getBlob", params=address).content
