@@ -33,11 +33,14 @@ class Code(Enum):
     invalid_search_filter = "change_argument", "Correct the filter and search again."
     post_text_too_long = "change_argument", "Shorten it, or use post_thread."
     invalid_post_text = "change_argument", "Send well-formed Unicode text."
-    invalid_image = "change_argument", "Give a picture as base64 data or as a path."
+    invalid_image = "change_argument", "Correct the pictures and call again."
     invalid_video = "change_argument", "Give a whole MP4, MOV, WebM or animated GIF file."
     video_not_ready = "after", "Nothing was published; wait for it with upload_video."
     video_refused = "no", "The video was not uploaded; tell the operator."
-    media_dir_unset = "change_argument", "Send base64 data, or have AT_MCP_MEDIA_DIR set."
+    media_dir_unset = (
+        "change_argument",
+        "Have the operator set AT_MCP_MEDIA_DIR to a directory and restart the server.",
+    )
     media_path_refused = "change_argument", "Name a regular file inside the media directory."
     media_too_large = "change_argument", "Use a smaller picture."
     handle_not_resolved = "change_argument", "Check its spelling, or use the account's DID."
@@ -104,11 +107,14 @@ class CallError(Exception):
         return basics | self.details
 
 
-def invalid(argument: str, problem: str, code: Code = Code.invalid_arguments) -> CallError:
+def invalid(
+    argument: str, problem: str, code: Code = Code.invalid_arguments, advice: str = ""
+) -> CallError:
     """Refuse one argument. `problem` continues a sentence that starts with its name."""
     return CallError(
         code,
         f"{argument} {problem}.",
+        advice=advice,
         argument=argument,
         problems=[{"path": argument, "message": problem}],
     )

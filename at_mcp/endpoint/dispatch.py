@@ -246,7 +246,9 @@ class Dispatcher:
     def _listing(self, grant: Grant) -> list[Json]:
         settings, catalogue = self._toolbox.runtime.settings, self._toolbox.catalogue
         names = grant.tools or settings.tools
-        return catalogue.listing(settings.network, grant, self._format(grant), names)
+        return catalogue.listing(
+            settings.network, grant, self._format(grant), names, settings.media_dir
+        )
 
     async def _call(
         self, name: str, given: object, find_identity: FindIdentity, caller: Caller

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import lru_cache
+from pathlib import Path
 
 from attrs import frozen
 
@@ -125,18 +126,29 @@ class Catalogue:
             if self.permits(grant, tool) and network.serves(tool.options.get("needs", ""))
         ]
 
-    def listing(self, network: Network, grant: Grant, format: Format, names: str) -> list[Json]:
+    def listing(
+        self,
+        network: Network,
+        grant: Grant,
+        format: Format,
+        names: str,
+        media_dir: Path | None = None,
+    ) -> list[Json]:
         """The entries of `tools/list`, for the tool set `names`."""
         shown = tuple(tool.name for tool in self.shown(network, grant, names))
-        return self._entries(network, format, shown)
+        return self._entries(network, format, shown, media_dir)
 
-    def _make_entries(self, network: Network, format: Format, names: tuple[str, ...]) -> list[Json]:
+    def _make_entries(
+        self, network: Network, format: Format, names: tuple[str, ...], media_dir: Path | None
+    ) -> list[Json]:
         tools = [self.tools[name] for name in names]
         schemas = output_schemas({tool.result for tool in tools if format == "json"} - {Pictures})
-        return [_entry(tool, network, schemas.get(tool.result)) for tool in tools]
+        return [_entry(tool, network, media_dir, schemas.get(tool.result)) for tool in tools]
 
 
-def _entry(tool: Tool, network: Network, output_schema: Json | None) -> Json:
+def _entry(
+    tool: Tool, network: Network, media_dir: Path | None, output_schema: Json | None
+) -> Json:
     if output_schema and not tool.read_only:
         output_schema = with_warning(output_schema)
     annotations = {
@@ -151,7 +163,7 @@ def _entry(tool: Tool, network: Network, output_schema: Json | None) -> Json:
         "name": tool.name,
         "title": tool.title,
         "description": tool.description.format(network=network),
-        "inputSchema": input_schema(tool.arguments, network),
+        "inputSchema": input_schema(tool.arguments, network, media_dir),
         "annotations": annotations,
     }
     if output_schema is not None:

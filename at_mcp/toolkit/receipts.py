@@ -75,7 +75,11 @@ def edit_receipt(
     if changed != pictures:
         notes.append(f"To undo, call {action} with the values in previous.")
     if any(map(before.get, pictures)):
-        notes.append("A replaced picture is deleted, so only its file can bring it back.")
+        notes.append(
+            "A replaced or removed picture is deleted, so only its file can bring it back."
+        )
+    elif pictures and action == "update_profile":
+        notes.append("Take a picture off again by naming it in remove.")
     elif pictures:
         notes.append("A picture can be replaced here, but only the app removes one.")
     warning = None

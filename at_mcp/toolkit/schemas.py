@@ -1,6 +1,7 @@
 """JSON Schemas, plain enough for every host: no references, and no unions in an input."""
 
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 from msgspec import NODEFAULT, UNSET, inspect
@@ -25,11 +26,12 @@ _BESIDE_ANY_RESULT = {
 _ERROR = {"required": ["code", "message", "retry"]}
 
 
-def input_schema(arguments: type, network: Network) -> Json:
-    return _input(shape_of_annotation(arguments), network)
+def input_schema(arguments: type, network: Network, media_dir: Path | None = None) -> Json:
+    """A description may name `{network}`'s attributes, and `{media_dir}`."""
+    return _input(shape_of_annotation(arguments), network, str(media_dir or "the media directory"))
 
 
-def _input(shape: Shape, network: Network) -> Json:
+def _input(shape: Shape, network: Network, media_dir: str) -> Json:
     [declared] = shape.choices
     bounds = {"minimum": "minimum", "maximum": "maximum"}
     schema: Json
@@ -38,14 +40,14 @@ def _input(shape: Shape, network: Network) -> Json:
             properties = {}
             for each, inner in shape.fields:
                 if network.serves(inner.rules.get("needs", "")):
-                    properties[each.name] = _input(inner, network)
+                    properties[each.name] = _input(inner, network, media_dir)
                     if each.default not in (NODEFAULT, None) and each.default != ():
                         properties[each.name]["default"] = each.default
             schema = {"type": "object", "properties": properties}
             if required := [each.name for each in fields if each.required]:
                 schema["required"] = required
         case inspect.CollectionType(item_type=item):
-            schema = {"type": "array", "items": _input(shape_of(item), network)}
+            schema = {"type": "array", "items": _input(shape_of(item), network, media_dir)}
             bounds = {"minimum": "minItems", "maximum": "maxItems"}
         case inspect.LiteralType(values=values):
             schema = {"type": "string", "enum": list(values)}
@@ -53,7 +55,7 @@ def _input(shape: Shape, network: Network) -> Json:
             schema = {"type": _SCALARS[type(declared)]}
     schema |= {bounds[rule]: value for rule, value in shape.rules.items() if rule in bounds}
     if shape.description:
-        schema["description"] = shape.description.format(network=network)
+        schema["description"] = shape.description.format(network=network, media_dir=media_dir)
     return schema
 
 

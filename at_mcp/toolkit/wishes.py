@@ -267,6 +267,13 @@ WISHES = (
         _SHARES | _PAGES,
     ),
     Wish("alt text", "(image|img|media|photo)?alt(s|texts?)?", _NO_PICTURE, ("alt",), _POSTS),
+    Wish(
+        "a picture's removal",
+        "(remove|delete|clear|unset|no)(avatar|banner|pictures?|images?)",
+        "",
+        ("remove",),
+        {"update_profile"},
+    ),
     Wish("a banner", "(banner|header|cover).*", _NO_PICTURE, ("banner",), {"update_profile"}),
     Wish(
         "a link card",

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from attrs import asdict, astuple, evolve, frozen
+from attrs import asdict, evolve, frozen
 
 from at_mcp.accounts.call import Call, not_served
 from at_mcp.accounts.repository import Edit, Repository
@@ -51,6 +51,7 @@ class UpdateProfileArguments:
     description: Clearable = None
     avatar: Picture | None = None
     banner: Picture | None = None
+    remove: list[Literal["avatar", "banner"]] | None = None
     pronouns: Clearable = None
     website: Clearable = None
     links: Annotated[list[LinkInput] | None, arg("Replaces them all.", maximum=10, needs=_LINK)] = (
@@ -61,8 +62,12 @@ class UpdateProfileArguments:
     ] = None
 
     def __attrs_post_init__(self) -> None:
-        if all(value is None for value in astuple(self, recurse=False)):
+        given = asdict(self, recurse=False) | {"remove": self.remove or None}
+        if all(value is None for value in given.values()):
             raise invalid("arguments", "must include something to change")
+        for picture in self.remove or ():
+            if given[picture]:
+                raise invalid("remove", f"names the {picture}, which is also given a new picture")
         texts = self.texts()
         for argument, (field, graphemes, size) in TEXTS.items():
             check_length(argument, texts.get(field), graphemes, size)
@@ -127,6 +132,7 @@ async def update_profile(call: WriteCall, arguments: UpdateProfileArguments) -> 
     fields = arguments.texts() | await uploaded(
         call, avatar=arguments.avatar, banner=arguments.banner
     )
+    fields |= dict.fromkeys(arguments.remove or (), "")
     labelled_apart = arguments.labels is not None and _labelled_uri(call) != _profile_uri(call)
     if arguments.links is not None or labelled_apart:
         return await _update_together(call, arguments, fields)

@@ -10,21 +10,28 @@ from at_mcp.errors import CallError, Code, invalid
 from at_mcp.util.escaping import MAX_ECHOED, excerpt
 
 
-def open_media(media_dir: Path | None, path: str, argument: str) -> BinaryIO:
+def open_media(media_dir: Path | None, path: str, argument: str, otherwise: str = "") -> BinaryIO:
     """
     A regular file inside `media_dir`, or a refusal that names `argument`. It blocks.
 
     A relative `path` is taken from the directory. The caller closes the file.
+    `otherwise` is a sentence on how to do without a directory.
     """
     if media_dir is None:
-        raise invalid(argument, "cannot be read: no media directory is set", Code.media_dir_unset)
+        problem, code = "cannot be read: no media directory is set", Code.media_dir_unset
+        raise invalid(argument, problem, code, f"{code.advice} {otherwise}".strip())
     try:
         return _regular_file(Path(os.path.realpath(media_dir)), path)
     except (OSError, ValueError):
         # One answer for every cause, so that it tells nothing of files elsewhere.
         reason = f"{argument} is not a readable file in the media directory: {excerpt(path)}."
+        advice = f"Put the file in {media_dir}, and give its path from there."
         raise CallError(
-            Code.media_path_refused, reason, argument=argument, path=path[:MAX_ECHOED]
+            Code.media_path_refused,
+            reason,
+            advice=advice,
+            argument=argument,
+            path=path[:MAX_ECHOED],
         ) from None
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 from urllib.parse import unquote
 
 from attrs import frozen
@@ -22,11 +22,14 @@ from at_mcp.tools.shared.media_dir import open_media
 from at_mcp.util.deferreds import SingleFlight
 from at_mcp.xrpc.client import Blob
 
+T = TypeVar("T")
+
 MAX_SOURCE_BYTES = 20_000_000
 POST_PICTURE_BYTES = 2_000_000
 # An avatar, a banner or a link card's thumbnail.
 SMALL_PICTURE_BYTES = 1_000_000
 
+_EITHER = "Give a picture as base64 data or as a path."
 _URL_SAFE = str.maketrans("-_", "+/")
 # Base64 of the largest picture needs fewer, even with its line ends.
 _MAX_ESCAPES = 2_000_000
@@ -44,7 +47,7 @@ class Picture:
     """A picture as a caller gives it. Its type is read from its bytes, whatever is claimed."""
 
     data: Annotated[str | None, arg("Base64.", code=Code.invalid_image, long=True)] = None
-    path: Annotated[str | None, arg("Or a file in the media directory.")] = None
+    path: Annotated[str | None, arg("Or a file in {media_dir}.")] = None
     mime_type: str | None = None
     mimeType: str | None = None
 
@@ -58,6 +61,8 @@ class PreparedPicture:
     height: int
     # Of the bytes as they were given.
     digest: str
+    # Of which this is the first frame.
+    was_animation: bool = False
 
 
 async def load_picture(
@@ -65,43 +70,57 @@ async def load_picture(
 ) -> PreparedPicture:
     """`picture` in at most `max_bytes`, or a refusal that names `argument`. Nothing is sent."""
     if (picture.data is None) == (picture.path is None):
-        raise invalid(argument, "must have either data or path", Code.invalid_image)
+        raise invalid(argument, "must have either data or path", Code.invalid_image, _EITHER)
     if len({each.lower() for each in (picture.mime_type, picture.mimeType) if each}) > 1:
-        raise invalid(argument, "has a mime_type and a mimeType that differ", Code.invalid_image)
+        problem = "has a mime_type and a mimeType that differ"
+        raise invalid(argument, problem, Code.invalid_image, "Leave both out.")
 
     media_dir = call.runtime.settings.media_dir
     work = partial(_prepare, picture, argument, max_bytes, media_dir)
-    return await call.deadline.bound(_in_slots([_shares[call.did], _decoders], work))
+    return await call.deadline.bound(_in_slots(call.did, work))
 
 
-async def _in_slots(
-    slots: list[DeferredSemaphore], work: Callable[[], PreparedPicture]
-) -> PreparedPicture:
+async def shrink_picture(call: Call, data: bytes, max_bytes: int) -> Blob | str:
+    """A stranger's picture in at most `max_bytes`, or the rest of a sentence on what is wrong."""
+
+    def work() -> Blob | str:
+        from at_mcp.tools.shared.pixels import NotAPicture, TooManyPixels, fit_to_show
+
+        try:
+            return Blob(*fit_to_show(data, max_bytes))
+        except (NotAPicture, TooManyPixels) as problem:
+            return str(problem)
+
+    return await _in_slots(call.did, work)
+
+
+async def _in_slots(did: str, work: Callable[[], T]) -> T:
     """A thread cannot be stopped, so it keeps its slots until it ends, whoever still waits."""
     with ExitStack() as held:
-        for slot in slots:
+        for slot in (_shares[did], _decoders):
             await slot.acquire()
             held.callback(slot.release)
         release = held.pop_all().close
 
-    def run() -> Deferred[PreparedPicture]:
+    def run() -> Deferred[T]:
         def released(outcome: Any) -> Any:
             release()
             return outcome
 
         return deferToThread(work).addBoth(released)
 
-    return await SingleFlight[PreparedPicture]().join(run)
+    return await SingleFlight[T]().join(run)
 
 
 def _prepare(
     picture: Picture, argument: str, max_bytes: int, media_dir: Path | None
 ) -> PreparedPicture:
     # Pillow is slow to import, and most runs never see a picture.
-    from at_mcp.tools.shared.pixels import NotAPicture, TooManyPixels, fit
+    from at_mcp.tools.shared.pixels import NotAPicture, TooManyPixels, fit, is_animation
 
     if picture.path is not None:
-        with open_media(media_dir, picture.path, f"{argument}.path") as file:
+        otherwise = "Until then, give the picture as base64 data."
+        with open_media(media_dir, picture.path, f"{argument}.path", otherwise) as file:
             source = file.read(MAX_SOURCE_BYTES + 1)
     else:
         source = _decode(picture.data or "", argument)
@@ -112,8 +131,9 @@ def _prepare(
     except TooManyPixels as problem:
         raise invalid(argument, str(problem), Code.media_too_large) from None
     except NotAPicture as problem:
-        raise invalid(argument, str(problem), Code.invalid_image) from None
-    return PreparedPicture(Blob(data, mime_type), *size, hashlib.sha256(source).hexdigest())
+        raise invalid(argument, str(problem), Code.invalid_image, problem.advice) from None
+    digest = hashlib.sha256(source).hexdigest()
+    return PreparedPicture(Blob(data, mime_type), *size, digest, is_animation(source))
 
 
 def _decode(text: str, picture: str) -> bytes:
@@ -121,12 +141,13 @@ def _decode(text: str, picture: str) -> bytes:
     argument = f"{picture}.data"
     text = _without_spaces(text)
     if text[:8].lower().startswith(("http://", "https://")):
-        raise invalid(argument, "is a web address, and none is fetched", Code.invalid_image)
+        problem = "is a web address, and none is fetched"
+        raise invalid(argument, problem, Code.invalid_image, _EITHER)
     if text[:5].lower() == "data:":
         text = text.partition(",")[2]
         if sum(piece.count("%") for piece in _pieces(text)) > _MAX_ESCAPES:
-            problem = f"has over {_MAX_ESCAPES:,} percent escapes; give it as plain base64"
-            raise invalid(argument, problem, Code.media_too_large)
+            problem = f"has over {_MAX_ESCAPES:,} percent escapes"
+            raise invalid(argument, problem, Code.media_too_large, "Give it as plain base64.")
         text = _without_spaces("".join(unquote(it[0]) for it in _WHOLE_ESCAPES.finditer(text)))
     text = text.rstrip("=")
     if len(text) * 3 // 4 > MAX_SOURCE_BYTES:
@@ -137,7 +158,7 @@ def _decode(text: str, picture: str) -> bytes:
                 b64decode(piece.translate(_URL_SAFE) + "=" * (-len(piece) % 4), validate=True)
                 for piece in _pieces(text)
             )
-    raise invalid(argument, "is not base64", Code.invalid_image)
+    raise invalid(argument, "is not base64", Code.invalid_image, _EITHER)
 
 
 def _pieces(text: str) -> Iterator[str]:

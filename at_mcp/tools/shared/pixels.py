@@ -4,22 +4,31 @@ A picture made fit to publish: upright, in sRGB, without metadata, and small eno
 It is always encoded afresh from its pixels, so nothing else in the file can leak.
 """
 
+import re
+import struct
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from io import BytesIO
-from math import sqrt
+from math import prod, sqrt
 from threading import Condition
 
 from PIL import Image, ImageCms, ImageFile, ImageOps, UnidentifiedImageError
 from PIL.ExifTags import Base
 from PIL.TiffImagePlugin import TiffImageFile
+from pillow_heif import register_heif_opener
+
+register_heif_opener()
 
 MAX_MEGAPIXELS = 64
-_READ = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "BMP", "TIFF")
-_PHOTOGRAPHS = ("JPEG", "MPO", "WEBP", "AVIF")
+_READ = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "HEIF", "BMP", "TIFF")
+_PHOTOGRAPHS = ("JPEG", "MPO", "WEBP", "AVIF", "HEIF")
+# In the others, further frames are pages, previews or depth maps.
+_ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")
 # No screen shows more, and encoding more takes seconds.
 _KEPT_PIXELS = 4000 * 4000
 _LONGEST_SIDE = 16_000
+# Models are shown no more than this.
+_LONGEST_SHOWN_SIDE = 2000
 _JPEG_QUALITIES = (90, 80)
 # Shrinking takes memory for each row and column, too.
 _LONGEST_GIVEN_SIDE = 250_000
@@ -30,6 +39,11 @@ _DECODING = {"WEBP": 17, "AVIF": 17, "JPEG": 12, "MPO": 12}
 _COPYING = 9
 # And for each pixel kept, while it is converted, shrunk and encoded.
 _ENCODING = 18
+# A HEIF's decoder, by whether it has over eight bits a channel and whether it has alpha.
+_DECODING_HEIF = {(False, False): 13, (False, True): 17, (True, False): 17, (True, True): 28}
+# The property that holds the width and height of each image in a HEIF, before any cropping.
+_HEIF_EXTENTS = re.compile(rb"ispe\0{4}(.{8})", re.DOTALL)
+_WHITE_IS_ZERO = 0
 
 
 class NotAPicture(ValueError):
@@ -38,6 +52,10 @@ class NotAPicture(ValueError):
 
     Its message, like that of `TooManyPixels`, continues a sentence about the picture.
     """
+
+    def __init__(self, problem: str, advice: str) -> None:
+        super().__init__(problem)
+        self.advice = advice
 
 
 class TooManyPixels(ValueError):
@@ -74,6 +92,21 @@ def fit(data: bytes, max_bytes: int) -> tuple[bytes, str, tuple[int, int]]:
         return _fitted(*_pixels(data, held), max_bytes)
 
 
+def fit_to_show(data: bytes, max_bytes: int) -> tuple[bytes, str]:
+    """A smaller copy of a stranger's picture, which may be no larger than one that we publish."""
+    with ExitStack() as held:
+        picture, _ = _pixels(data, held, _KEPT_PIXELS // 10**6 + 1)
+        picture.thumbnail((_LONGEST_SHOWN_SIDE, _LONGEST_SHOWN_SIDE))
+        return _fitted(picture, True, max_bytes)[:2]
+
+
+def is_animation(data: bytes) -> bool:
+    # Damage after the first frame does not spoil the picture.
+    with suppress(Exception), Image.open(BytesIO(data), formats=_ANIMATED) as source:
+        return bool(getattr(source, "is_animated", False))
+    return False
+
+
 def _fitted(
     picture: Image.Image, is_photograph: bool, max_bytes: int
 ) -> tuple[bytes, str, tuple[int, int]]:
@@ -92,34 +125,46 @@ def _fitted(
         shown = picture.resize(_scaled(picture, scale), Image.Resampling.LANCZOS)
 
 
-def _pixels(data: bytes, held: ExitStack) -> tuple[Image.Image, bool]:
+def _pixels(
+    data: bytes, held: ExitStack, megapixels: int = MAX_MEGAPIXELS
+) -> tuple[Image.Image, bool]:
     """Its share of the memory is left in `held`."""
     try:
         source = Image.open(BytesIO(data), formats=_READ)
-        held.enter_context(_memory.share(_memory_for(source)))
+        held.enter_context(_memory.share(_memory_for(source, data, megapixels)))
+        levels = _grey_levels(source)
         is_photograph = source.format in _PHOTOGRAPHS
         source.draft(None, _kept_size(source))
         source.load()
         # A decoder keeps its own copies for as long as its file's object lives.
         picture, orientation = source._new(source.im), _orientation(source)
         del source
+        if levels:
+            picture = _shallow(picture, levels)
         return _upright(_plain(picture), orientation), is_photograph
-    except TooManyPixels:
+    except (TooManyPixels, NotAPicture):
         raise
     except Image.DecompressionBombError:
         raise TooManyPixels from None
     except UnidentifiedImageError:
-        raise NotAPicture(f"is not a picture in one of {', '.join(_READ)}") from None
+        problem = f"is not a picture in one of {', '.join(_READ).replace('HEIF', 'HEIC')}"
+        raise NotAPicture(problem, "Convert it to one of those.") from None
     except Exception:
         # Each decoder has errors of its own.
-        raise NotAPicture("is a damaged or incomplete picture") from None
+        raise NotAPicture(
+            "is a damaged or incomplete picture", "Give a whole copy of it."
+        ) from None
 
 
-def _memory_for(source: ImageFile.ImageFile) -> int:
+def _memory_for(source: ImageFile.ImageFile, data: bytes, megapixels: int) -> int:
     """From its header. Raises `TooManyPixels`."""
     pixels = source.width * source.height
-    if pixels > MAX_MEGAPIXELS * 1_000_000:
-        raise TooManyPixels
+    if source.format == "HEIF":
+        # It is decoded whole, however little of it a crop leaves.
+        for extent in _HEIF_EXTENTS.finditer(data):
+            pixels = max(pixels, prod(struct.unpack(">II", extent[1])))
+    if pixels > megapixels * 1_000_000:
+        raise TooManyPixels(f"has more than {megapixels} megapixels")
     if max(source.size) > _LONGEST_GIVEN_SIDE:
         raise TooManyPixels(f"has a side of more than {_LONGEST_GIVEN_SIDE:,} pixels")
     size = pixels * _DECODING.get(source.format or "", _COPYING)
@@ -127,6 +172,8 @@ def _memory_for(source: ImageFile.ImageFile) -> int:
         size += _piece_size(source)
     elif source.format == "AVIF" and source.mode == "RGBA":
         size += pixels * 4
+    elif source.format == "HEIF":
+        size = pixels * _DECODING_HEIF[source.info["bit_depth"] > 8, source.has_transparency_data]
     if size > MAX_MEMORY:
         raise TooManyPixels(f"would take over {MAX_MEMORY // 10**6} MB to decode")
     return max(size, min(pixels, _KEPT_PIXELS) * _ENCODING)
@@ -157,6 +204,35 @@ def _upright(picture: Image.Image, orientation: object) -> Image.Image:
     return picture
 
 
+def _grey_levels(source: Image.Image) -> list[int] | None:
+    """For grey of over eight bits, which converting would clip: each value's level in eight."""
+    if source.mode in ("I", "F"):
+        problem = "has signed, 32-bit or floating-point grey, which does not say what is white"
+        raise NotAPicture(problem, "Save it with 8 or 16 bits a channel.")
+    if not source.mode.startswith("I;16"):
+        return None
+    bits, inverted = 16, False
+    if isinstance(source, TiffImageFile):
+        bits = source.tag_v2[Base.BitsPerSample][0]
+        inverted = source.tag_v2.get(Base.PhotometricInterpretation) == _WHITE_IS_ZERO
+    levels = [min(255, round(value * 255 / (2**bits - 1))) for value in range(2**16)]
+    return [255 - level for level in levels] if inverted else levels
+
+
+def _shallow(picture: Image.Image, levels: list[int]) -> Image.Image:
+    """Deep grey in eight bits. It uses `picture` up."""
+    with closing(picture):
+        deep = picture.convert("I")
+    with closing(deep):
+        grey, clear = deep.point(levels, "L"), deep.info.get("transparency")
+        if clear is None:
+            return grey
+        alpha = deep.point([0 if value == clear else 255 for value in range(len(levels))], "L")
+    del grey.info["transparency"]
+    grey.putalpha(alpha)
+    return grey
+
+
 def _plain(picture: Image.Image) -> Image.Image:
     """Eight bits a channel, with alpha only if something shows through. It uses `picture` up."""
 
@@ -167,11 +243,6 @@ def _plain(picture: Image.Image) -> Image.Image:
         picture = made
 
     profile = picture.info.get("icc_profile")
-    if picture.mode.startswith("I"):
-        # Converting would clip sixteen bits instead of scaling them.
-        become(picture.convert("I"))
-        become(picture.point(lambda value: value / 257))
-        become(picture.convert("L"))
     if picture.has_transparency_data:
         become(picture.convert("RGBA"))
         if picture.getchannel("A").getextrema() == (255, 255):

@@ -58,7 +58,7 @@ async def test_an_update_keeps_what_it_does_not_name_and_says_how_to_undo(rig, a
 
     pictures = {"avatar": picture("red"), "banner": picture("blue")}
     edit = await agent.call("update_profile", **pictures)
-    assert "To undo" not in edit["note"] and "only the app" in edit["note"]
+    assert "To undo" not in edit["note"] and "naming it in remove" in edit["note"]
     assert all(edit["now"][f"{name}_cid"] in shown(me)[name] for name in pictures)
     assert (await agent.call("update_profile", **pictures))["unchanged"]
 
@@ -262,3 +262,21 @@ def test_an_address_is_read_as_people_type_it(given, url):
 def test_what_is_no_web_address_is_refused(given):
     with pytest.raises(CallError, match="url must be an https"):
         https_url("url", given)
+
+
+async def test_an_avatar_or_banner_is_removed_only_by_name(agent):
+    await agent.call("update_profile", avatar=picture("red"), banner=picture("blue"))
+    await agent.call("update_profile", display_name="Tea", avatar="", banner={}, remove=[])
+    assert {"avatar", "banner"} <= stored(agent.person).keys()
+    for wrong in ({"remove": []}, {"remove": ["avatar"], "avatar": picture("red")}):
+        await agent.refused("invalid_arguments", "update_profile", **wrong)
+    wish = await agent.refused("invalid_arguments", "update_profile", remove_avatar=True)
+    assert "use remove" in wish.text
+
+    edit = await agent.call("update_profile", remove=["avatar"])
+
+    assert edit["changed"] == ["avatar_cid"] and "only its file" in edit["note"]
+    assert stored(agent.person).keys() & {"avatar", "banner"} == {"banner"}
+    assert (await agent.call("update_profile", remove=["avatar"]))["unchanged"]
+    await agent.call("update_profile", remove=["banner"], links=[])
+    assert "banner" not in stored(agent.person) and stored(agent.person)["displayName"] == "Tea"

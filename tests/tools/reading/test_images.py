@@ -1,9 +1,12 @@
+import json
 from base64 import b64decode
 from io import BytesIO
 
+import pytest
 from PIL import Image
 from twisted.web.server import NOT_DONE_YET
 
+from support.pictures import encoded, noise
 from support.posts import new_uris, post_view
 from support.proxy import answer
 from support.timing import pause, until
@@ -72,3 +75,64 @@ async def test_each_picture_that_fails_is_named_and_the_rest_still_come(rig, bys
     assert [each.mime_type for each in result.content[1:]] == ["image/png"] * 4
     assert len(requests) == len(paths)
     assert not any(request.getHeader("authorization") for request in requests)
+
+
+async def showing(rig, bystander, files, embed, **settings):
+    """The result for a post whose view `embed` makes from the addresses of `files`."""
+    rig.configure(**settings)
+    rig.add(person=bystander)
+    await rig.start()
+    server = LocalServer(lambda request: files[int(request.path[1:])])
+    rig.cleanup.push_async_callback(server.close)
+    view = post_view("p", **embed([f"{server.url}/{n}" for n in range(len(files))]))
+    rig.proxy.on("getPosts", answer(200, {"posts": [view]}))
+    return await (await rig.client()).call("get_post_images", uri=new_uris(bystander, 1)[0])
+
+
+def gallery(urls):
+    items = [{"fullsize": url, "alt": "é" * 300} for url in urls]
+    return {"embed": {"$type": "app.bsky.embed.gallery#view", "items": items}}
+
+
+@pytest.mark.parametrize("bound", [None, 50_000, 2_000_000])
+async def test_photographs_shrink_until_the_whole_result_fits(rig, bystander, bound):
+    photo = encoded(noise("RGB", (1000, 750)), "JPEG", quality=90)
+    settings = {"result_bytes": bound} if bound else {}
+
+    result = await showing(rig, bystander, [*[photo] * 4, png()], gallery, **settings)
+
+    size = len(json.dumps([each.model_dump(exclude_none=True) for each in result.content]))
+    most = min(bound or 900_000, 900_000)
+    assert most / 2 < size < most
+    *photos, small = (b64decode(each.data) for each in result.content[1:])
+    shapes = [Image.open(BytesIO(each)).size for each in photos]
+    assert [width / height for width, height in shapes] == [pytest.approx(4 / 3, 0.02)] * 4
+    assert small == png()
+
+
+async def test_a_picture_that_cannot_be_shrunk_is_named(rig, bystander):
+    vast = encoded(Image.new("1", (5000, 5000))) + bytes(1_000_000)
+    result = await showing(rig, bystander, [vast, png()[:40] * 25_000, png()], gallery)
+    _, _, first, second, _ = result.text.splitlines()
+    assert "megapixels" in first and "cannot be shrunk" in second and len(result.content) == 2
+
+
+def video(urls):
+    return {"embed": {"$type": "app.bsky.embed.video#view", "thumbnail": urls[0], "alt": "Tea"}}
+
+
+def card(urls):
+    external = {"uri": "https://example.com", "title": "Tea", "thumb": urls[0]}
+    return {"embed": {"$type": "app.bsky.embed.external#view", "external": external}}
+
+
+@pytest.mark.parametrize(("embed", "name"), [(video, "video poster"), (card, "card picture")])
+async def test_a_video_s_poster_and_a_card_s_picture_are_shown(rig, bystander, embed, name):
+    result = await showing(rig, bystander, [png()], embed)
+    assert f"{name}: attached" in result.text and '"Tea"' in result.text
+    assert b64decode(result.content[1].data) == png()
+
+
+async def test_an_address_that_the_author_wrote_in_the_record_is_not_fetched(rig, bystander):
+    result = await showing(rig, bystander, [png()], lambda urls: {"record": card(urls)})
+    assert "no address" in result.text and len(result.content) == 1

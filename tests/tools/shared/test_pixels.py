@@ -1,5 +1,6 @@
 """What becomes of a picture's pixels, and of all else in its file."""
 
+import struct
 from concurrent.futures import ThreadPoolExecutor, wait
 from io import BytesIO
 
@@ -7,7 +8,7 @@ import pytest
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
 from at_mcp.tools.shared import pixels as pictures
-from at_mcp.tools.shared.pixels import MAX_MEMORY, NotAPicture, TooManyPixels, fit
+from at_mcp.tools.shared.pixels import MAX_MEMORY, NotAPicture, TooManyPixels, fit, is_animation
 from support.pictures import encoded, noise
 
 LIMIT = 100_000
@@ -21,7 +22,7 @@ def fitted(data):
     return picture, output
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
 def test_a_picture_is_turned_upright_and_loses_its_metadata(kind):
     sideways = Image.new("RGB", (80, 40), "blue")
     sideways.paste("red", (0, 0, 40, 40))
@@ -34,7 +35,7 @@ def test_a_picture_is_turned_upright_and_loses_its_metadata(kind):
         sideways, kind, exif=exif.tobytes(), pnginfo=text, comment="secret", xmp=b"<secret/>"
     )
 
-    picture, output = fitted(data + b"secret" * (kind != "AVIF"))
+    picture, output = fitted(data + b"secret" * (kind not in ("AVIF", "HEIF")))
 
     assert picture.size == (40, 80)
     assert picture.getpixel((20, 10))[0] > 200 > picture.getpixel((20, 70))[0]
@@ -63,6 +64,11 @@ def test_a_picture_over_the_limit_shrinks_in_proportion_and_keeps_its_transparen
         ("LA", (9, 128), "PNG", {}, (9, 9, 9, 128)),
         ("RGBA", (1, 2, 3, 255), "PNG", {}, (1, 2, 3, 255)),
         ("I;16", 257 * 100, "PNG", {}, (100, 100, 100, 255)),
+        ("I;16", 257 * 100, "PNG", {"transparency": 257 * 100}, (100, 100, 100, 0)),
+        ("I;16", 257 * 100, "PNG", {"transparency": 100}, (100, 100, 100, 255)),
+        ("I;16B", 257 * 100, "TIFF", {}, (100, 100, 100, 255)),
+        ("I;16", 0, "TIFF", {"tiffinfo": {262: 0}}, (255, 255, 255, 255)),
+        ("I;16", 2**16 - 1, "HEIF", {}, (255, 255, 255, 255)),
         ("1", 1, "BMP", {}, (255, 255, 255, 255)),
         ("CMYK", (0, 255, 255, 0), "TIFF", {}, (255, 0, 0, 255)),
         ("RGB", (1, 2, 3), "PNG", {"icc_profile": b"damaged"}, (1, 2, 3, 255)),
@@ -112,3 +118,33 @@ def test_a_picture_waits_until_there_is_memory_for_it():
             fitting = threads.submit(fit, data, LIMIT)
             assert not wait([fitting], timeout=0.2).done
         assert fitting.result(10)[2] == (60, 40)
+
+
+def test_twelve_bit_white_is_white_and_grey_without_a_scale_is_refused():
+    # Pillow writes no such file, so sixteen bits of ones are declared to be twelve.
+    sixteen, twelve = (struct.pack("<HHIH", 258, 3, 1, bits) for bits in (16, 12))
+    white = encoded(Image.new("I;16", (4, 4), 2**16 - 1), "TIFF")
+    assert sixteen in white
+    assert fitted(white.replace(sixteen, twelve))[0].getextrema() == (255, 255)
+    for mode in ("F", "I"):
+        with pytest.raises(NotAPicture, match="what is white"):
+            fit(encoded(Image.new(mode, (4, 4), 1), "TIFF"), LIMIT)
+
+
+def test_a_heic_is_judged_by_what_is_decoded_not_by_what_its_crop_leaves():
+    small = encoded(Image.new("RGB", (10, 10)), "HEIF")
+    extent = b"ispe\0\0\0\0" + struct.pack(">II", 64, 64)
+    assert extent in small and fitted(small)[0].size == (10, 10)
+    huge = small.replace(extent, extent[:8] + struct.pack(">II", 9000, 9000))
+    with pytest.raises(TooManyPixels):
+        fit(huge, LIMIT)
+    with pytest.raises(NotAPicture):
+        fit(small[:-20], LIMIT)
+
+
+@pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP", "AVIF", "TIFF", "MPO"])
+def test_frames_are_an_animation_unless_they_are_pages(kind):
+    red, blue = (Image.new("RGB", (8, 8), colour) for colour in ("red", "blue"))
+    frames = encoded(red, kind, save_all=True, append_images=[blue])
+    assert is_animation(frames) == (kind not in ("TIFF", "MPO"))
+    assert not is_animation(encoded(red, kind))
