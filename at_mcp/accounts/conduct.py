@@ -79,10 +79,11 @@ class Conduct:
             for each in [media] if is_video else children(media, "images"):
                 if not any(map(str.isprintable, "".join((string(each, "alt") or "").split()))):
                     where = f" in post {number}" if len(posts) > 1 else ""
+                    what = "video" if is_video else "picture"
                     raise CallError(
                         Code.limit_refused,
-                        f"require_alt is set, and a picture{where} has no alt text.",
-                        advice="Nothing changed; describe each picture in its alt.",
+                        f"require_alt is set, and a {what}{where} has no alt text.",
+                        advice=f"Nothing changed; describe each {what} in its alt.",
                         limit="require_alt",
                         retry="change_argument",
                     )

@@ -54,8 +54,9 @@ def is_filler(name: str, shape: Shape, given: object) -> bool:
             )
         case inspect.DataclassType(), dict():
             shapes = {each.name: inner for each, inner in shape.fields}
+            # Beside nothing but fillers, an empty list is one too.
             return all(
-                is_filler(key, shapes[key], value) or _is_null(value)
+                is_filler(key, shapes[key], value) or _is_null(value) or value == []
                 if key in shapes
                 else _is_empty(value)
                 for key, value in given.items()

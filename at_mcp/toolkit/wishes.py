@@ -266,6 +266,7 @@ WISHES = (
         ("video",),
         _SHARES | _PAGES,
     ),
+    Wish("captions", "(closed)?captions|subtitles?|subs|vtt|srt", "", ("captions",), _POSTS),
     Wish("alt text", "(image|img|media|photo)?alt(s|texts?)?", _NO_PICTURE, ("alt",), _POSTS),
     Wish(
         "a picture's removal",
@@ -338,6 +339,7 @@ _IN_ATTACHMENTS = (
     "a content warning",
     "a card's picture",
     "a video or sound",
+    "captions",
     "alt text",
     "an attachment",
     "a limit on replies",

@@ -10,6 +10,7 @@ from at_mcp.accounts.call import Call
 from at_mcp.accounts.conduct import binds_posts
 from at_mcp.accounts.publishing import Commit
 from at_mcp.accounts.repository import Repository
+from at_mcp.accounts.videos import ready_video
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import (
     CallError,
@@ -34,8 +35,10 @@ from at_mcp.social.gates import (
 )
 from at_mcp.social.labels import self_labels
 from at_mcp.social.preferences import InteractionDefaults
+from at_mcp.store.videos import VideoJob
 from at_mcp.tools.posting.cards import Card, filled_in
 from at_mcp.tools.posting.inputs import PreparedPost
+from at_mcp.tools.posting.video_embeds import video_embed
 from at_mcp.tools.shared.editing import is_own, record_uri
 from at_mcp.tools.shared.lookups import find_accounts
 from at_mcp.tools.shared.relations import viewer_state_if_known
@@ -78,6 +81,7 @@ class Composer:
     _saved: Json = field(factory=dict, init=False)
     _dids: dict[str, str] = field(factory=dict, init=False)
     _quoted: dict[str, Json] = field(factory=dict, init=False)
+    _videos: dict[str, VideoJob] = field(factory=dict, init=False)
     _blobs: dict[str, list[Json]] = field(factory=dict, init=False)
     _cards: dict[str, Card] = field(factory=dict, init=False)
 
@@ -92,10 +96,11 @@ class Composer:
             await read()
             await self.upload()
 
+        await gather(map(self._find_video, self._posts))
         if binds_posts(self._call.limits):
             # No picture is uploaded for a post that its turn would refuse.
             await gather([self._find_mentioned(), read()])
-            self._blobs = {post.prefix: [{} for _ in post.pictures] for post in self._posts}
+            self._blobs = {post.prefix: [{} for _ in post.blobs] for post in self._posts}
             await self._call.check_conduct(self._commit().writes)
             await self.upload()
         else:
@@ -108,8 +113,7 @@ class Composer:
 
     async def upload(self) -> None:
         async def upload_for(post: PreparedPost) -> None:
-            uploads = (self._upload(picture.blob) for picture in post.pictures)
-            self._blobs[post.prefix] = await gather(uploads)
+            self._blobs[post.prefix] = await gather(map(self._upload, post.blobs))
 
         await gather(map(upload_for, self._posts))
 
@@ -119,6 +123,11 @@ class Composer:
             thumb = next(iter(self._blobs[post.prefix]), None)
             card = Card(link.address, link.title or "", link.description or "", thumb)
             self._cards[post.prefix] = await filled_in(self._call, card, self._upload)
+
+    async def _find_video(self, post: PreparedPost) -> None:
+        if post.video:
+            argument = f"{post.prefix}video.id"
+            self._videos[post.prefix] = await ready_video(self._call, post.video.id, argument)
 
     async def _find_mentioned(self) -> None:
         handles = (handle for post in self._posts for handle in post.rich.handles)
@@ -184,6 +193,8 @@ class Composer:
 
     def _media(self, post: PreparedPost) -> Json | None:
         network, blobs = self._call.network, self._blobs[post.prefix]
+        if post.video:
+            return video_embed(network, post.video, self._videos[post.prefix], blobs)
         if card := self._cards.get(post.prefix):
             return card.embed(network)
         if images := post.given.images:

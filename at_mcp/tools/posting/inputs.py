@@ -20,6 +20,7 @@ from at_mcp.protocol.syntax import Json, is_post_language, tidy_language
 from at_mcp.social.gates import Quotes
 from at_mcp.social.richtext import RichText, is_web_url
 from at_mcp.toolkit.argument_types import arg
+from at_mcp.tools.posting.video_embeds import PreparedVideo, VideoInput, prepare_video
 from at_mcp.tools.shared.pictures import (
     POST_PICTURE_BYTES,
     SMALL_PICTURE_BYTES,
@@ -29,17 +30,20 @@ from at_mcp.tools.shared.pictures import (
 )
 from at_mcp.util.deferreds import gather
 from at_mcp.util.escaping import excerpt
+from at_mcp.xrpc.client import Blob
 
 MAX_IMAGES = 4
 MAX_LANGUAGES = 3
 # Text that is longer than any post by this much is refused without a search for its links.
 _MOST_SAVED_BY_SHORTENING = 100_000
 _Long = Annotated[str, arg(long=True)]
+_HOW_TO_GIVE_A_VIDEO = "{id, alt}, with the id that upload_video gives"
 _QUOTABLE = ("feed.post", "feed.generator", "graph.list", "graph.starterpack", "labeler.service")
 # Each counts below under a fixed name, except the key, which the journal keeps for itself.
 # Nor do `ack` and `dry_run` count: with or without them, it is the same post.
 _OF_A_CALL = {"posts", "uri", "reply_to", "reply_rule", "idempotency_key", "ack", "dry_run"}
 _OF_A_POST = {"text", "shorten_links", "langs", "labels", "quote", "quotes", "link", "images"}
+_NAMED = _OF_A_CALL | _OF_A_POST | {"video"}
 _OF_A_LINK = {"url", "title", "description", "thumb"}
 _OF_A_PICTURE = {"data", "path", "mime_type", "mimeType", "alt"}
 
@@ -74,6 +78,7 @@ class PostInput:
     langs: list[str] | None = None
     quote: Annotated[str | None, arg("URI of a post to quote.", refers=_QUOTABLE)] = None
     images: Annotated[list[ImageInput] | None, arg("Up to 4.", code=Code.invalid_image)] = None
+    video: Annotated[VideoInput | None, arg(needs="embed.video", hint=_HOW_TO_GIVE_A_VIDEO)] = None
     link: Annotated[CardInput | None, arg("A card; url alone has it looked up.")] = None
     card: Annotated[bool | None, arg("Make a card of the text's first link.")] = None
     labels: list[Literal["sexual", "nudity", "porn", "graphic-media"]] | None = None
@@ -88,8 +93,8 @@ class PostInput:
 
     def check(self, prefix: str = "") -> None:
         """`prefix` leads the name of each argument, as in `posts[2].`."""
-        if not (self.text.strip() or self.images or self.link or self.quote):
-            problem = "is empty, and there is no picture, link or quote"
+        if not (self.text.strip() or self.images or self.video or self.link or self.quote):
+            problem = "is empty, and there is no picture, video, link or quote"
             raise invalid(f"{prefix}text", problem, Code.invalid_post_text)
         if len(self.images or ()) > MAX_IMAGES:
             raise invalid(f"{prefix}images", f"may be {MAX_IMAGES} at most", Code.invalid_image)
@@ -97,6 +102,10 @@ class PostInput:
             raise invalid(f"{prefix}link", "cannot go with images; put its URL in the text")
         if self.card and self.images:
             raise invalid(f"{prefix}card", "cannot go with images; leave one of them out")
+        if self.video:
+            if self.images or self.link or self.card:
+                raise invalid(f"{prefix}video", "cannot go with images or a card; leave one out")
+            self.video.check(f"{prefix}video")
         if self.link and not is_web_url(self.link.address):
             raise invalid(f"{prefix}link.url", "must be an http:// or https:// URL")
         if len(self.languages) > MAX_LANGUAGES:
@@ -114,6 +123,14 @@ class PreparedPost:
     prefix: str
     rich: RichText
     pictures: list[PreparedPicture]
+    video: PreparedVideo | None = None
+
+    @property
+    def blobs(self) -> list[Blob]:
+        """What it uploads: its pictures, or its video's captions."""
+        if self.video:
+            return list(self.video.captions.values())
+        return [picture.blob for picture in self.pictures]
 
     @property
     def link(self) -> CardInput | None:
@@ -135,7 +152,8 @@ async def prepare_posts(call: Call, inputs: dict[str, PostInput]) -> list[Prepar
         ]
         if given.link and (thumb := given.link.thumb):
             pictures = [load_picture(call, thumb, f"{prefix}link.thumb", SMALL_PICTURE_BYTES)]
-        return PreparedPost(given, prefix, texts[prefix], await gather(pictures))
+        video = await prepare_video(call, given.video, f"{prefix}video") if given.video else None
+        return PreparedPost(given, prefix, texts[prefix], await gather(pictures), video)
 
     return await gather(prepare(prefix, given) for prefix, given in inputs.items())
 
@@ -164,7 +182,7 @@ def fingerprint(
         "posts": [_asked_of(post) for post in posts],
         "reply_to": reply_to,
         "reply_rule": reply_rule,
-        **_others("arguments", arguments, _OF_A_CALL | _OF_A_POST),
+        **_others("arguments", arguments, _NAMED),
     }
     return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
 
@@ -183,10 +201,12 @@ def _asked_of(post: PreparedPost) -> Json:
         "alts": [image.alt for image in given.images or ()],
         "pictures": [picture.digest for picture in post.pictures],
         # The word "part" is in stored fingerprints.
-        **_others("part", given, _OF_A_CALL | _OF_A_POST),
+        **_others("part", given, _NAMED),
         **_others("link", link, _OF_A_LINK),
         **_others("thumb", link and link.thumb, _OF_A_PICTURE),
     }
+    if post.video:
+        asked["video"] = post.video.asked
     for n, image in enumerate(given.images or ()):
         asked |= _others(f"images[{n}]", image, _OF_A_PICTURE)
     return asked

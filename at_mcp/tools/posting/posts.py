@@ -8,6 +8,7 @@ from at_mcp.accounts.call import Call
 from at_mcp.accounts.publishing import Published, publish
 from at_mcp.accounts.rehearsal import rehearse
 from at_mcp.accounts.repository import Repository
+from at_mcp.accounts.videos import explaining_lost_videos
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import Code, invalid
 from at_mcp.inbound.inbox import inbox_of
@@ -157,7 +158,9 @@ async def _publish(
             first = evolve(first, would_acknowledge=inbox_of(call) is not None)
     else:
         event = event_id(call.did, reply_to) if ack and reply_to and inbox_of(call) else None
-        published = await publish(call, digest, key, composer.compose, composer.upload, event)
+        videos = [each.video.id for each in prepared if each.video]
+        async with explaining_lost_videos(call, videos):
+            published = await publish(call, digest, key, composer.compose, composer.upload, event)
         first, *rest = post_receipts(call, action, prepared, published)
         if ack:
             first = _acknowledging(call, first, published)

@@ -11,6 +11,7 @@ from at_mcp.social.richtext import Facet, rich_text
 from at_mcp.social.text import Text, address, fenced, identifier, join, lines, say
 from at_mcp.tools.posting.cards import card_in
 from at_mcp.tools.posting.inputs import PreparedPost
+from at_mcp.tools.posting.video_embeds import VideoPreview, video_preview, video_text
 
 
 @frozen
@@ -38,6 +39,7 @@ class Preview:
     graphemes: int
     facets: list[Facet]
     images: list[PicturePreview]
+    video: VideoPreview | None
     card: CardPreview | None
     quote: str | None
     langs: list[str]
@@ -72,6 +74,7 @@ def preview_of(call: Call, post: PreparedPost, record: Json, postgate: Json) -> 
             PicturePreview(image.alt, picture.width, picture.height, len(picture.blob.data))
             for image, picture in zip(given.images or (), post.pictures, strict=False)
         ],
+        video=video_preview(post.video, record) if post.video else None,
         card=card_preview(record),
         quote=given.quote,
         langs=given.languages,
@@ -85,6 +88,7 @@ def preview_text(text: str, preview: Preview) -> Text:
         fenced(text) if text else say("(no text)"),
         *map(_facet_text, preview.facets),
         *(say("picture, {}x{}, alt: {}", it.width, it.height, it.alt) for it in preview.images),
+        video_text(preview.video) if preview.video else None,
         _card_text(preview.card) if preview.card else None,
         say("quoting: {}", identifier(preview.quote)) if preview.quote else None,
         _listed(say("languages"), preview.langs),
