@@ -2,8 +2,10 @@
 
 import errno
 import os
+import shlex
 import socket
 import stat
+import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable
@@ -73,6 +75,7 @@ def _examine(options: Namespace) -> list[Finding]:
     findings = [
         Finding("settings", True, f"On {settings.network.label}."),
         *(_warning("settings", each) for each in settings.warnings),
+        _video(),
         _file("accounts", settings.accounts_file, lambda p: accounts.extend(load_accounts(p))),
         _file("grants", settings.grants_file, lambda _: grant_file(settings).load()),
         _file("state", settings.state_dir, lambda path: check_private(path, 0o700)),
@@ -86,6 +89,19 @@ def _examine(options: Namespace) -> list[Finding]:
         except (SetupError, CallError) as error:
             findings.append(Finding("daemon", False, str(error)))
     return findings + [_file("secret", path, _private) for path in _secrets(settings, accounts)]
+
+
+def _video() -> Finding:
+    # Imported here, so that the other commands start without Twisted.
+    from at_mcp.util.clips import can_read_clips
+
+    if can_read_clips():
+        return Finding("video", True, "PyAV is installed.")
+    return _warning(
+        "video",
+        "upload_video is not listed, since PyAV is not installed. In at-mcp's source, run: "
+        f"{shlex.quote(sys.executable)} -m pip install '.[video]'. Then restart the daemon.",
+    )
 
 
 def _file(check: str, path: Path, inspect: Callable[[Path], object]) -> Finding:

@@ -1,6 +1,7 @@
 """Commands about accounts as they run."""
 
 import json
+import sys
 from argparse import Namespace
 from urllib.parse import urlsplit
 
@@ -20,11 +21,14 @@ from at_mcp.cli.declaration import (
     table,
     with_backend,
 )
+from at_mcp.cli.progress import follow_upload
 from at_mcp.errors import invalid
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json
 from at_mcp.settings import VARIABLES, whole_number
 from at_mcp.util.escaping import excerpt
+
+_UPLOAD = "upload_video"
 
 
 def _ask(options: Namespace, operation: str, **arguments: object) -> tuple[Json, bool]:
@@ -141,12 +145,26 @@ def call(options: Namespace) -> Report:
     except (ValueError, RecursionError) as error:
         example = """'{"text": "Hello"}'"""
         raise invalid("arguments", f"must be JSON, such as {example} ({error})") from None
-    result, _ = _ask(options, "call", name=options.name, tool=options.tool, arguments=arguments)
+    result = with_backend(settings_for(options), lambda backend: _call(backend, options, arguments))
     data = result.get("structuredContent") or {"content": result["content"]}
     text = result["content"][0]["text"]
     if result["isError"]:
         return Report(data, "", text.partition("\n")[0], text.partition(":")[0])
+    if options.tool == _UPLOAD and data["state"] == "failed":
+        return Report(data, text, "The upload failed.")
     return Report(data, text)
+
+
+async def _call(backend: Backend, options: Namespace, arguments: object) -> Json:
+    async def once(arguments: object) -> Json:
+        return await backend.ask("call", name=options.name, tool=options.tool, arguments=arguments)
+
+    if options.tool == _UPLOAD and isinstance(arguments, dict) and "wait_seconds" not in arguments:
+        terminal = sys.stderr if sys.stderr and sys.stderr.isatty() else None
+        # Without a daemon, the upload goes on only while this command does.
+        if terminal or not backend.is_daemon:
+            return await follow_upload(once, arguments, terminal)
+    return await once(arguments)
 
 
 @command(
