@@ -110,6 +110,9 @@ def _blocks_end(file: BinaryIO, head: bytes) -> bool:
         if block == b",":
             skip_palette(file.read(9)[8:])
         file.read(1)
-        while length := int.from_bytes(file.read(1)):
-            file.read(length)
-    return block == b";"
+        while (length := file.read(1)) != b"\0":
+            if not length:
+                return False
+            file.read(length[0])
+    # Some programs leave the last byte out.
+    return block in (b";", b"")

@@ -7,7 +7,7 @@ import time
 from twisted.internet.defer import maybeDeferred
 from twisted.internet.task import react
 
-from bench import calls, collecting, events, scale, stalls, workday
+from bench import calls, collecting, events, scale, stalls, video, workday
 from bench.stage import Stage
 
 ROWS = {
@@ -15,7 +15,7 @@ ROWS = {
     for row in (
         *(calls.timeline, calls.profile, calls.cpu, calls.requests, calls.start),
         *(events.jetstream, events.deliveries, scale.crowd, scale.growth, scale.console),
-        *(collecting.idle, collecting.backlog, stalls.stalls, workday.jobs),
+        *(collecting.idle, collecting.backlog, stalls.stalls, video.video, workday.jobs),
     )
 }
 

@@ -168,6 +168,21 @@ async def test_a_file_is_read_by_its_bytes_whatever_its_name(tmp_path):
     assert clip.is_gif
 
 
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [("a.gif", lambda whole: whole[:-1]), ("a.mp4", lambda whole: whole + SECRET)],
+    ids=["a GIF without its trailer", "a camera's own bytes at the end"],
+)
+@ensureDeferred
+async def test_an_odd_ending_is_not_damage(tmp_path, name, change):
+    path = make_clip(tmp_path / name)
+    path.write_bytes(change(path.read_bytes()))
+
+    _, target = await cleaned(path)
+
+    assert len(frames(target)) == 10 and SECRET not in target.read_bytes()
+
+
 @pytest.mark.parametrize("kept", [0.01, 0.5, 0.99])
 @pytest.mark.parametrize(
     ("name", "options"),

@@ -1,0 +1,48 @@
+"""Following a video's upload to its end, with a bar on a terminal."""
+
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, TextIO
+
+from at_mcp.protocol.syntax import Json
+
+_CELLS = 30
+_CLEAR_LINE = "\r\x1b[K"
+
+
+async def follow_upload(
+    call: Callable[[Any], Awaitable[Json]], arguments: Json, terminal: TextIO | None
+) -> Json:
+    """The last result of `call`, which is `upload_video`. The bar is gone by then."""
+
+    def show(line: str) -> None:
+        if terminal:
+            print(_CLEAR_LINE + line, end="", file=terminal, flush=True)
+
+    pace = {"wait_seconds": 1} if terminal else {}
+    try:
+        while True:
+            result = await call(arguments | pace)
+            job = result.get("structuredContent") or {}
+            if result["isError"] or job.get("state") != "working":
+                return result
+            if terminal:
+                show(bar(job["stage"], job["progress"], _columns(terminal)))
+            arguments = {"id": job["id"]}
+    finally:
+        show("")
+
+
+def bar(stage: str, percent: int, columns: int) -> str:
+    """It is narrower than `columns`, since a line that wraps cannot be drawn over."""
+    words = f"{percent:3}% {stage:10}"
+    cells = min(_CELLS, columns - len(words) - len("[]  "))
+    done = cells * percent // 100
+    return f"[{'#' * done:-<{cells}}] {words}" if cells > 0 else words[: columns - 1]
+
+
+def _columns(terminal: TextIO) -> int:
+    with suppress(OSError):
+        return os.get_terminal_size(terminal.fileno()).columns or 80
+    return 80
