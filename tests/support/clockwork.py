@@ -78,7 +78,7 @@ class Clockwork:
         self.page_seconds = 0
         self.receive = lambda event: 204
         hosts = dict.fromkeys(("pds", "plc", "appview_url"), HOST)
-        network = evolve(load_network("bluesky"), jetstream=None, **hosts)
+        network = evolve(load_network("bluesky"), jetstream=None, card_service=None, **hosts)
         url = None if inbox else f"{HOST}/events"
         self.settings = Settings(network=network, delivery_url=url, **settings)
         self._locks = AccountLocks(directory / "accounts.lock")
