@@ -106,13 +106,15 @@ def _blocks_end(file: BinaryIO, head: bytes) -> bool:
 
     file.seek(13)
     skip_palette(head[10:11])
+    has_picture = False
     while (block := file.read(1)) in (b"!", b","):
         if block == b",":
             skip_palette(file.read(9)[8:])
+            has_picture = True
         file.read(1)
         while (length := file.read(1)) != b"\0":
             if not length:
                 return False
             file.read(length[0])
     # Some programs leave the last byte out.
-    return block in (b";", b"")
+    return has_picture and block in (b";", b"")
