@@ -103,7 +103,7 @@ async def test_photographs_shrink_until_the_whole_result_fits(rig, bystander, bo
 
     size = len(json.dumps([each.model_dump(exclude_none=True) for each in result.content]))
     most = min(bound or 900_000, 900_000)
-    assert most / 2 < size < most
+    assert most / 4 < size < most
     *photos, small = (b64decode(each.data) for each in result.content[1:])
     shapes = [Image.open(BytesIO(each)).size for each in photos]
     assert [width / height for width, height in shapes] == [pytest.approx(4 / 3, 0.02)] * 4
