@@ -76,7 +76,9 @@ class Conduct:
             embed = child(post, "embed")
             media = child(embed, "media") or embed
             is_video = kind_of(self._call.network, media) == "embed.video"
-            for each in [media] if is_video else children(media, "images"):
+            for each in (
+                [media] if is_video else children(media, "images") + children(media, "items")
+            ):
                 if not any(map(str.isprintable, "".join((string(each, "alt") or "").split()))):
                     where = f" in post {number}" if len(posts) > 1 else ""
                     what = "video" if is_video else "picture"

@@ -15,6 +15,7 @@ from at_mcp.protocol import syntax
 from at_mcp.util.escaping import quote
 
 BUILT_IN = ("bluesky", "delve")
+PICTURES_WITHOUT_GALLERY = 4
 _Positive = Annotated[int, msgspec.Meta(gt=0)]
 
 
@@ -74,6 +75,11 @@ class Network:
             for namespace, vocabulary in _vocabularies().items()
             if namespace != self.namespace
         )
+
+    @property
+    def post_pictures(self) -> int:
+        """The most in one post. A gallery's lexicon allows twenty, but the app stops at ten."""
+        return 10 if self.serves("embed.gallery") else PICTURES_WITHOUT_GALLERY
 
     @property
     def graph_namespace(self) -> str:

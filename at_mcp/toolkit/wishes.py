@@ -302,7 +302,7 @@ WISHES = (
         _SHARES,
     ),
     Wish("a language", "lang(uage)?(code)?s?|locale", "", ("langs",), _POSTS),
-    Wish("tags", "(hash)?tags?", "write each in text, as #tag", tools=_POSTS, sign="#"),
+    Wish("tags", "(hash)?tags?", "write each in text, as #tag", ("tags",), _POSTS, sign="#"),
     Wish(
         "formatting",
         "facets|entities|rich(text)?|markdown|html",

@@ -82,7 +82,7 @@ def with_new_arguments(declared):
     class Grown(declared):
         pinned: bool | None = None
         notify: bool = True
-        tags: list[str] = field(factory=list)
+        topics: list[str] = field(factory=list)
 
     return Grown
 
@@ -113,8 +113,8 @@ def of_thread(declared=PostThreadArguments, part=None, **arguments):
 )
 def test_a_new_argument_changes_a_fingerprint_only_when_it_is_used(declared, of):
     grown = with_new_arguments(declared)
-    unused = [{}, {"pinned": False}, {"notify": True}, {"tags": []}]
-    used = [{"pinned": True}, {"notify": False}, {"tags": ["a"]}, {"tags": ["b"]}]
+    unused = [{}, {"pinned": False}, {"notify": True}, {"topics": []}]
+    used = [{"pinned": True}, {"notify": False}, {"topics": ["a"]}, {"topics": ["b"]}]
 
     assert {of(grown, **each) for each in unused} == {of(declared)}
     assert len({of(declared), *(of(grown, **each) for each in used)}) == 1 + len(used)

@@ -87,7 +87,7 @@ def refusal(tool, sent):
         ("post", {"spoiler_text": "🙈"}, "use labels"),
         ("post", {"poll": {"options": ["a", "b"]}}, "no polls"),
         ("post", {"to": "carol.test"}, "no private messages"),
-        ("post", {"tags": ["tea", "te"]}, "#tag"),
+        ("post", {"hashtags": ["tea", "te"]}, "use tags"),
         ("post", {"account": "other"}, "its own account"),
         ("post", {"handle": "other.test"}, "its own account"),
         ("post", {"platforms": ["bluesky", "x"]}, "network alone"),
@@ -125,7 +125,7 @@ def test_a_wish_is_refused_with_what_to_use(tool, sent, instead):
             {"created_at": format_time(NOW - 2), "platform": "Bluesky", "account": "@Me.test"},
         ),
         ("post", {"allow_replies": True, "reply_settings": "everyone", "format": "json"}),
-        ("post", {"tags": ["Tea"], "mentions": ["@bob.test"]}),
+        ("post", {"hashtags": ["Tea"], "mentions": ["@bob.test"]}),
         ("post", {"reason": "asked to", "metadata": {"date": "today"}, "options": {"mood": 1}}),
         (
             "reply",

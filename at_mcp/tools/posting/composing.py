@@ -22,7 +22,7 @@ from at_mcp.errors import (
     invalid,
 )
 from at_mcp.protocol.methods import Method
-from at_mcp.protocol.network import Network
+from at_mcp.protocol.network import PICTURES_WITHOUT_GALLERY, Network
 from at_mcp.protocol.records import Record, Write, is_cid, new_record
 from at_mcp.protocol.syntax import AtUri, Json
 from at_mcp.social.gates import (
@@ -174,6 +174,7 @@ class Composer:
                 reply=reply,
                 embed=embed(call.network, self._media(post), self._quoted.get(post.prefix)),
                 langs=post.given.languages or None,
+                tags=post.given.extra_tags or None,
                 labels=self_labels(list(post.given.labels or ())),
             )
             write = Write(Repository(call).uri(collection), record)
@@ -246,7 +247,10 @@ def pictures_embed(network: Network, pictures: list[tuple[Json, str, int, int]])
         {"image": blob, "alt": alt, "aspectRatio": {"width": width, "height": height}}
         for blob, alt, width, height in pictures
     ]
-    return {"$type": network.nsid("embed.images"), "images": images}
+    if len(images) <= PICTURES_WITHOUT_GALLERY:
+        return {"$type": network.nsid("embed.images"), "images": images}
+    gallery = network.nsid("embed.gallery")
+    return {"$type": gallery, "items": [{"$type": f"{gallery}#image", **each} for each in images]}
 
 
 def embed(network: Network, media: Json | None, quoted: Json | None) -> Json | None:

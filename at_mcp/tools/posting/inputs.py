@@ -20,6 +20,7 @@ from at_mcp.protocol.syntax import Json, is_post_language, tidy_language
 from at_mcp.social.gates import Quotes
 from at_mcp.social.richtext import RichText, is_web_url
 from at_mcp.toolkit.argument_types import arg
+from at_mcp.tools.posting.tags import extra_tags
 from at_mcp.tools.posting.video_embeds import PreparedVideo, VideoInput, prepare_video
 from at_mcp.tools.shared.pictures import (
     POST_PICTURE_BYTES,
@@ -32,7 +33,6 @@ from at_mcp.util.deferreds import gather
 from at_mcp.util.escaping import excerpt
 from at_mcp.xrpc.client import Blob
 
-MAX_IMAGES = 4
 MAX_LANGUAGES = 3
 # Text that is longer than any post by this much is refused without a search for its links.
 _MOST_SAVED_BY_SHORTENING = 100_000
@@ -42,7 +42,17 @@ _QUOTABLE = ("feed.post", "feed.generator", "graph.list", "graph.starterpack", "
 # Each counts below under a fixed name, except the key, which the journal keeps for itself.
 # Nor do `ack` and `dry_run` count: with or without them, it is the same post.
 _OF_A_CALL = {"posts", "uri", "reply_to", "reply_rule", "idempotency_key", "ack", "dry_run"}
-_OF_A_POST = {"text", "shorten_links", "langs", "labels", "quote", "quotes", "link", "images"}
+_OF_A_POST = {
+    "text",
+    "tags",
+    "shorten_links",
+    "langs",
+    "labels",
+    "quote",
+    "quotes",
+    "link",
+    "images",
+}
 _NAMED = _OF_A_CALL | _OF_A_POST | {"video"}
 _OF_A_LINK = {"url", "title", "description", "thumb"}
 _OF_A_PICTURE = {"data", "path", "mime_type", "mimeType", "alt"}
@@ -77,10 +87,13 @@ class PostInput:
     ]
     langs: list[str] | None = None
     quote: Annotated[str | None, arg("URI of a post to quote.", refers=_QUOTABLE)] = None
-    images: Annotated[list[ImageInput] | None, arg("Up to 4.", code=Code.invalid_image)] = None
+    images: Annotated[
+        list[ImageInput] | None, arg("Up to {network.post_pictures}.", code=Code.invalid_image)
+    ] = None
     video: Annotated[VideoInput | None, arg(needs="embed.video", hint=_HOW_TO_GIVE_A_VIDEO)] = None
     link: Annotated[CardInput | None, arg("A card; url alone has it looked up.")] = None
     card: Annotated[bool | None, arg("Make a card of the text's first link.")] = None
+    tags: Annotated[list[str] | None, arg("Beside those in text.")] = None
     labels: list[Literal["sexual", "nudity", "porn", "graphic-media"]] | None = None
     quotes: Annotated[Quotes | None, arg("Whether others may quote it.")] = None
     shorten_links: bool | None = None
@@ -91,13 +104,16 @@ class PostInput:
         tags = map(tidy_language, ",".join(self.langs or ()).split(","))
         return list(dict.fromkeys(filter(None, tags)))
 
+    @property
+    def extra_tags(self) -> list[str]:
+        return extra_tags(self.tags, self.text, "tags")
+
     def check(self, prefix: str = "") -> None:
         """`prefix` leads the name of each argument, as in `posts[2].`."""
         if not (self.text.strip() or self.images or self.video or self.link or self.quote):
             problem = "is empty, and there is no picture, video, link or quote"
             raise invalid(f"{prefix}text", problem, Code.invalid_post_text)
-        if len(self.images or ()) > MAX_IMAGES:
-            raise invalid(f"{prefix}images", f"may be {MAX_IMAGES} at most", Code.invalid_image)
+        extra_tags(self.tags, self.text, f"{prefix}tags")
         if self.link and self.images:
             raise invalid(f"{prefix}link", "cannot go with images; put its URL in the text")
         if self.card and self.images:
@@ -144,6 +160,10 @@ class PreparedPost:
 async def prepare_posts(call: Call, inputs: dict[str, PostInput]) -> list[PreparedPost]:
     """`inputs` are keyed by their prefixes. Every text is checked before any picture is read."""
     texts = {prefix: _fitting_text(call.network, given, prefix) for prefix, given in inputs.items()}
+    for prefix, given in inputs.items():
+        if len(given.images or ()) > (most := call.network.post_pictures):
+            advice = "Leave some out, or spread them over a post_thread."
+            raise invalid(f"{prefix}images", f"may be {most} at most", Code.invalid_image, advice)
 
     async def prepare(prefix: str, given: PostInput) -> PreparedPost:
         pictures = [
@@ -207,6 +227,8 @@ def _asked_of(post: PreparedPost) -> Json:
     }
     if post.video:
         asked["video"] = post.video.asked
+    if tags := given.extra_tags:
+        asked["tags"] = tags
     for n, image in enumerate(given.images or ()):
         asked |= _others(f"images[{n}]", image, _OF_A_PICTURE)
     return asked

@@ -43,6 +43,7 @@ class Preview:
     card: CardPreview | None
     quote: str | None
     langs: list[str]
+    tags: list[str]
     labels: list[str]
     quotes: Quotes
 
@@ -78,6 +79,7 @@ def preview_of(call: Call, post: PreparedPost, record: Json, postgate: Json) -> 
         card=card_preview(record),
         quote=given.quote,
         langs=given.languages,
+        tags=given.extra_tags,
         labels=list(given.labels or ()),
         quotes=quotes_word(call.network, postgate.get(POSTGATE.rules)),
     )
@@ -92,6 +94,7 @@ def preview_text(text: str, preview: Preview) -> Text:
         _card_text(preview.card) if preview.card else None,
         say("quoting: {}", identifier(preview.quote)) if preview.quote else None,
         _listed(say("languages"), preview.langs),
+        say("extra tags: {}", join(", ", preview.tags)) if preview.tags else None,
         _listed(say("labels"), preview.labels),
         say("Nobody may quote it.") if preview.quotes == "disabled" else None,
     )

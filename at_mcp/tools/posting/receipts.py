@@ -25,6 +25,10 @@ _DELETED = "An earlier call published this, and it has been deleted. It was not 
 _UNRESOLVED = "No account has the handles in unresolved_mentions, so they are plain text."
 _UNTITLED = "The card has no title; link.title gives one."
 _NO_LINK = "There is no card, since the text has no link."
+_STILL = (
+    "Only the first frame of {} is shown. To keep a GIF or a video moving, use upload_video, "
+    "if you have that tool."
+)
 _REPEATS = "This repeats an earlier call, whose post this is. Without dry_run it would add nothing."
 _RESENDS = (
     "This repeats an earlier call that may yet land. Without dry_run it would send the same "
@@ -142,6 +146,12 @@ def _receipt(
     threadgate, postgate = (_gate(call, gate, post, published) for gate in (THREADGATE, POSTGATE))
     warnings = [_UNRESOLVED] if notes.unresolved_mentions else []
     warnings += text_warnings(given.text, bool(given.rich))
+    if stills := [
+        f"images[{n}]"
+        for n, each in enumerate(prepared.pictures)
+        if given.images and each.was_animation
+    ]:
+        warnings.append(_STILL.format(", ".join(stills)))
     card = None
     if shown := card_preview(post.value):
         card = asdict(shown) | {

@@ -116,7 +116,7 @@ async def test_bad_input_is_refused_by_name_before_anything_is_sent_or_reserved(
         ("invalid_arguments", "link", {"link": card, "images": [swatch()]}),
         ("invalid_arguments", "link.url", {"link": {"url": "javascript:alert(1)"}}),
         ("invalid_image", "link.thumb", {"link": card | {"thumb": as_data(b"text")}}),
-        ("invalid_image", "images", {"images": [swatch()] * 5}),
+        ("invalid_image", "images", {"images": [swatch()] * 11}),
         ("invalid_image", "images[0].alt", {"images": [as_data(b"tea")]}),
         ("invalid_image", "images[1]", image(alt="A cup")),
         ("invalid_image", "images[1]", image(**swatch(), path="red.png")),
