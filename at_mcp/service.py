@@ -1,6 +1,7 @@
 """The tree of services that runs accounts, whatever front is put on it."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from twisted.logger import Logger
 from at_mcp.accounts.config import AccountConfig
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import Runtime
+from at_mcp.accounts.video_uploads import Copies, VideoUploads
 from at_mcp.admin.operations import Operations
 from at_mcp.errors import SetupError
 from at_mcp.inbound.hub import Inbound
@@ -23,6 +25,7 @@ from at_mcp.toolkit.audit import Audit
 from at_mcp.toolkit.catalogue import Catalogue
 from at_mcp.toolkit.invocation import Toolbox
 from at_mcp.tools import FAMILIES
+from at_mcp.tools.posting.uploads import prepare_video
 from at_mcp.xrpc.endpoints import Trust
 from at_mcp.xrpc.http import PooledHttp
 
@@ -94,7 +97,13 @@ def assemble(
     locks = AccountLocks(settings.state_dir / "accounts.lock")
     runtime = Runtime(settings, clock or reactor, http, store, locks)
     inbound = Inbound(reactor, runtime, trust, background)
-    roster = Roster(runtime, accounts, inbound.children)
+    copies = Copies(store.directory / "videos", runtime.in_thread)
+    prepare = partial(prepare_video, settings.media_dir)
+    roster = Roster(
+        runtime,
+        accounts,
+        lambda identity: [*inbound.children(identity), VideoUploads(identity, copies, prepare)],
+    )
     toolbox = Toolbox(runtime, CATALOGUE, [Audit(runtime)])
     operations = Operations(roster, inbound, toolbox, is_daemon=background)
     installation = Installation(Tree(), store, roster, inbound, toolbox, operations)

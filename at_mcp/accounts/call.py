@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mappin
 from contextlib import contextmanager
 from math import inf
 from typing import Any, Protocol, Self, TypeVar
+from urllib.parse import urlsplit
 
 from attrs import define, evolve, field
 from twisted.internet.defer import Deferred, DeferredLock
@@ -14,7 +15,7 @@ from at_mcp.accounts.grants import Grant, IssuedGrant
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.accounts.session import Session
 from at_mcp.accounts.shown import ShownPosts
-from at_mcp.errors import CallError, Code, CredentialRefused, Refused, Unreadable
+from at_mcp.errors import CallError, Code, CredentialRefused, Refused, Unreadable, UpstreamError
 from at_mcp.protocol import syntax
 from at_mcp.protocol.methods import Method, Route
 from at_mcp.protocol.network import Network
@@ -35,6 +36,7 @@ _LABELERS_MAX_AGE = 300
 _LABELERS_MAX_AGE_IN_BACKGROUND, _LABELERS_USES_IN_BACKGROUND = 3600, 85
 _LABELERS_WAIT_SECONDS = 3
 _GET_PREFERENCES = Method.preferences("actor.getPreferences")
+_DESCRIBE_SERVER = Method.pds("com.atproto.server.describeServer")
 _GET_SERVICE_AUTH = Method.pds("com.atproto.server.getServiceAuth")
 
 
@@ -255,6 +257,28 @@ class Call:
         )
         return await self.deadline.within(patience, reading)
 
+    async def service_token(
+        self, nsid: str, audience: str | None, seconds: int | None = None
+    ) -> str:
+        """For one method of `audience`, or of our own PDS. It lasts a minute, or `seconds`."""
+        pds, expiry = (await self.ready()).pds, None
+        if seconds is not None:
+            # The PDS judges it by its own clock, which ours need not match.
+            asking = self.runtime.xrpc.time_at(self.identity.session.host(pds))
+            try:
+                told = await self.deadline.bound(asking)
+            except UpstreamError:
+                told = None
+            expiry = int(told or self.now()) + seconds
+        if audience is None:
+            # The address at which we reach it need not be the name by which it knows itself.
+            named = (await self.query(_DESCRIBE_SERVER)).get("did")
+            audience = named if isinstance(named, str) else f"did:web:{urlsplit(pds).hostname}"
+        answer = await self.query(_GET_SERVICE_AUTH, aud=audience, lxm=nsid, exp=expiry)
+        if not isinstance(token := answer.get("token"), str):
+            raise Unreadable
+        return token
+
     async def _labelers_header(self) -> str:
         """The `atproto-accept-labelers` header. A read goes on if they cannot be learnt."""
         await self.ready()
@@ -291,10 +315,7 @@ class Call:
             raise
 
     async def _query_appview(self, nsid: str, parameters: Json, headers: dict[str, str]) -> Json:
-        # Given no `exp`, the PDS allows a minute by its own clock, which ours need not match.
-        answer = await self.query(_GET_SERVICE_AUTH, aud=self.network.appview_did, lxm=nsid)
-        if not isinstance(token := answer.get("token"), str):
-            raise Unreadable
+        token = await self.service_token(nsid, self.network.appview_did)
         appview = Host(self.network.appview_url)
         try:
             asking = self.runtime.xrpc.query(appview, nsid, parameters, token, headers)

@@ -35,6 +35,7 @@ from at_mcp.store.sessions import Tokens
 from at_mcp.store.threads import ThreadPost
 from at_mcp.util.deferreds import OutOfTime
 from at_mcp.xrpc.client import Blob
+from at_mcp.xrpc.streaming import FilePart
 
 T = TypeVar("T")
 
@@ -125,6 +126,20 @@ class WriteCall(Call):
         if not isinstance(reference := answer.get("blob"), dict):
             raise Unreadable
         return reference
+
+    async def upload_file(self, file: FilePart, mime_type: str) -> Json:
+        """As `upload`, but streamed from the disk. Returns the PDS's whole answer."""
+
+        async def attempt(tokens: Tokens) -> Json:
+            self.check_pause()
+            host, xrpc = self.identity.session.host(tokens.pds), self.runtime.xrpc
+            sending = xrpc.attempt(host, _UPLOAD.name, {}, file, tokens.access, mime_type)
+            answer, failure = await self.deadline.bound(sending)
+            if failure is not None:
+                raise failure
+            return answer
+
+        return await self._authorized(_UPLOAD, attempt)
 
     async def rehearse_upload(self, blob: Blob) -> Json:
         """The checks of `upload`, and a reference as long as the one that it would give."""

@@ -123,7 +123,9 @@ class Catalogue:
         return [
             tool
             for tool in self.tool_set(names)
-            if self.permits(grant, tool) and network.serves(tool.options.get("needs", ""))
+            if self.permits(grant, tool)
+            and tool.installed
+            and network.serves(tool.options.get("needs", ""))
         ]
 
     def listing(

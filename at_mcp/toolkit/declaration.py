@@ -13,6 +13,7 @@ A read's handler is given a `Call`, which has no way to write; a write's is give
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from importlib.util import find_spec
 from typing import Any, Self, TypedDict, Unpack
 
 from attrs import frozen
@@ -63,6 +64,8 @@ class ToolOptions(TypedDict, total=False):
     needs: str
     # The code of that refusal, instead of `not_served`.
     unserved: Code
+    # A package of an extra. Where it is not installed, the tool is unlisted and refused.
+    imports: str
     # For the reference page: why this is tested against a stub, not the reference network.
     stubbed: str
 
@@ -105,6 +108,10 @@ class Tool:
     @property
     def publishes(self) -> bool:
         return self.options.get("publishes", False)
+
+    @property
+    def installed(self) -> bool:
+        return "imports" not in self.options or find_spec(self.options["imports"]) is not None
 
     @property
     def summary(self) -> str:

@@ -110,6 +110,9 @@ class Toolbox:
                 refusal = not_served(network, needs)
                 code = tool.options.get("unserved", refusal.code)
                 raise CallError(code, refusal.reason, **refusal.details)
+            if not tool.installed:
+                reason = f"{tool.name} needs a package that is not installed."
+                raise CallError(Code.not_served, reason, advice="The operator must run doctor.")
             try:
                 unresolved = outcome.given.read(tool.arguments, given)
             except CallError:

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 from string import punctuation
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote, urlencode
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 from twisted.internet.defer import Deferred, ensureDeferred
 from twisted.internet.interfaces import IReactorTime
 
@@ -17,6 +17,7 @@ from at_mcp.util import codec
 from at_mcp.util.escaping import excerpt
 from at_mcp.xrpc.http import Answer, AnswerLost, AnswerTooLarge, Http, NeverSent, Request
 from at_mcp.xrpc.rate_limits import HostLimits, seconds_to_wait, time_in
+from at_mcp.xrpc.streaming import FilePart
 
 _PROBE_SECONDS = 5
 # A PDS passes a request for another host's record on to the AppView.
@@ -112,6 +113,36 @@ class Xrpc:
                 limits.hold(account, kind, seconds_to_wait(answer.headers, self.clock.seconds()))
             limits.bind(account, kind, bucket)
         return body_of(self._successful(answer, [token, password]))
+
+    async def attempt(
+        self,
+        host: Host,
+        method: str,
+        parameters: Mapping[str, object],
+        body: Json | FilePart | None,
+        token: str | None,
+        file_type: str = "application/octet-stream",
+    ) -> tuple[Json, UpstreamError | None]:
+        """
+        A query, or with a `body` a procedure, for a service whose errors hold more than words.
+
+        Returns the answer's body, whatever its status, and the failure that the status means.
+        """
+        url, sent = f"{host.url}/xrpc/{method}{_query_string(parameters)}", _headers(token, None)
+        if body is not None:
+            sent["content-type"] = "application/json" if isinstance(body, dict) else file_type
+        data = json_body(body) if isinstance(body, dict) else body
+        verb: Literal["GET", "POST"] = "GET" if body is None else "POST"
+        answer = await self._exchange(Request(verb, url, sent, data, public_only=host.public_only))
+        if token:
+            answer = evolve(answer, body=answer.body.replace(token.encode(), b"[secret]"))
+        if 200 <= answer.status < 300:
+            return body_of(answer), None
+        failure = failure_of(answer, (), self.clock.seconds())
+        try:
+            return body_of(answer), failure
+        except Unreadable:
+            return {}, failure
 
     async def document(self, host: Host) -> Json:
         return body_of(await self._send(Request("GET", host.url, public_only=host.public_only)))

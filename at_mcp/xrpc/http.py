@@ -25,6 +25,7 @@ from zope.interface import implementer
 
 from at_mcp import __version__
 from at_mcp.xrpc.endpoints import Endpoints, Trust, public_only
+from at_mcp.xrpc.streaming import FilePart, StreamedBody
 
 MAX_ANSWER_BYTES = 32 * 1024 * 1024
 MAX_HEAD_BYTES = 256 * 1024
@@ -57,7 +58,7 @@ class Request:
     method: Literal["GET", "POST"]
     url: str
     headers: Mapping[str, str] = field(factory=dict, repr=False)
-    body: bytes | None = field(default=None, repr=False)
+    body: bytes | FilePart | None = field(default=None, repr=False)
     max_bytes: int = MAX_ANSWER_BYTES
     public_only: bool = False
     # Its body is read only briefly, to keep the connection, and may then be given as empty.
@@ -136,10 +137,14 @@ class PooledHttp(Service):
         return HTTPClient(agent).post(
             request.url,
             headers=headers,
-            data=None if request.body is None else _WholeBody(request.body),
+            data=None if request.body is None else _producer(request.body),
             allow_redirects=False,
             unbuffered=True,
         )
+
+
+def _producer(body: bytes | FilePart) -> IBodyProducer:
+    return StreamedBody(body) if isinstance(body, FilePart) else _WholeBody(body)
 
 
 def _classify(cause: Exception) -> Exception:

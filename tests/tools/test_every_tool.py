@@ -89,6 +89,7 @@ async def visit_the_rest(call, scene):
 
 
 async def start_tour(rig, kind, person=None):
+    rig.configure(media_dir=rig.directory)
     person = rig.add(person=person)
     await rig.start()
     server = {"url": rig.url, "headers": {"authorization": f"Bearer {rig.grant()}"}}

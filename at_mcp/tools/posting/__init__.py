@@ -1,7 +1,7 @@
 """Posts, and who may answer them."""
 
 from at_mcp.toolkit.declaration import Family
-from at_mcp.tools.posting import posts, rules
+from at_mcp.tools.posting import posts, rules, uploads
 
 FAMILY = Family(
     "posting",
@@ -9,6 +9,7 @@ FAMILY = Family(
         posts.post,
         posts.reply,
         posts.post_thread,
+        uploads.upload_video,
         posts.delete_post,
         rules.set_post_interactions,
         rules.hide_reply,
