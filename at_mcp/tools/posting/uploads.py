@@ -38,7 +38,7 @@ _hashers = DeferredSemaphore(1)
 class UploadArguments:
     """A video, or its job."""
 
-    path: Annotated[str | None, arg("A file in the media directory.")] = None
+    path: Annotated[str | None, arg("A file in {media_dir}.")] = None
     id: Annotated[str | None, arg("Or an earlier call's id.")] = None
     wait_seconds: Annotated[int, arg(minimum=0, maximum=3600)] = _WAIT_SECONDS
 

@@ -6,6 +6,7 @@ import time
 
 import pytest
 import pytest_twisted
+from attrs import evolve
 
 from at_mcp.accounts.video_uploads import JOB_SECONDS, MAX_WORKING
 from at_mcp.sandbox.launcher import network_file
@@ -267,3 +268,17 @@ async def test_without_pyav_the_tool_is_unlisted_and_refused(studio, monkeypatch
 
     assert "upload_video" not in await (await studio.rig.client()).tools()
     await studio.agent.refused("not_served", "upload_video", path="clip.mp4")
+
+
+async def test_a_video_that_the_pds_has_discarded_is_sent_again(studio):
+    await studio.outcome(id := await studio.begin())
+    job = await studio.job(id)
+    # The reference PDS discards nothing, so the job names a blob that it never had.
+    gone = job.blob | {"ref": {"$link": "bafkrei" + "a" * 52}}
+    await VideoJobs(studio.rig.daemon.store).save(evolve(job, blob=gone))
+    post = {"text": "look", "video": {"id": id, "alt": "colours"}}
+
+    assert "discarded" in (await studio.agent.refused("invalid_video", "post", **post)).text
+    assert (await studio.outcome(await studio.begin("clip.mp4")))["state"] == "ready"
+    await studio.agent.call("post", **post)
+    assert studio.agent.person.texts() == ["look"]
