@@ -152,7 +152,7 @@ def test_a_dry_run_grants_any_other_request_for_one():
 
 
 def test_every_write_declares_the_warning():
-    for entry in CATALOGUE._entries(NETWORK, "json", tuple(CATALOGUE.tools)):
+    for entry in CATALOGUE._entries(NETWORK, "json", tuple(CATALOGUE.tools), None):
         if not entry["annotations"]["readOnlyHint"]:
             assert "warning" in entry["outputSchema"]["properties"], entry["name"]
 
