@@ -7,6 +7,7 @@ import pytest
 
 from at_mcp.store.database import STATE_FILE
 from at_mcp.store.videos import VideoJob, VideoJobs
+from support.clips import make_clip
 from support.pictures import swatch
 from support.proxy import drop_request
 from support.repository import checked
@@ -72,6 +73,24 @@ async def test_a_video_is_published_with_its_shape_alt_and_captions(rig, network
     }
     network.settle()
     assert 'video: "Tea"' in (await agent.call("get_posts", uris=[receipt["uri"]])).text
+
+
+@pytest.mark.parametrize(
+    ("name", "rotation", "shown"), [("a.mov", 90, (48, 64, None)), ("a.gif", 0, (64, 48, "gif"))]
+)
+async def test_a_file_goes_from_upload_video_to_a_post(rig, tmp_path, name, rotation, shown):
+    (media := tmp_path / "media").mkdir()
+    make_clip(media / name, size=(64, 48), rotation=rotation)
+    agent = await rig.agent(media_dir=media)
+
+    job = await agent.call("upload_video", path=name)
+    while job["state"] == "working":
+        job = await agent.call("upload_video", id=job["id"])
+    await agent.call("post", text="tea", video={"id": job["id"]})
+
+    [embed] = embeds(agent.person)
+    shape = embed["aspectRatio"]
+    assert (shape["width"], shape["height"], embed.get("presentation")) == shown
 
 
 async def test_replies_and_parts_of_a_thread_take_one_and_it_goes_with_a_quote(rig, agent, bob):
