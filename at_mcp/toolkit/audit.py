@@ -31,6 +31,8 @@ class Audit:
         fields = structured(outcome)
         summaries = [_summary(outcome, each) for each in fields.get("posts") or [fields]]
         verdict, subject = _verdict(outcome, fields), summaries[0].subject
+        if verdict == "unchanged" and tool.options.get("polled"):
+            return
         self._log.emit(
             LogLevel.warn if outcome.error else LogLevel.info,
             "{name}: {tool} by {grant}: {outcome}{subject}",

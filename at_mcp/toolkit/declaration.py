@@ -66,6 +66,8 @@ class ToolOptions(TypedDict, total=False):
     unserved: Code
     # A package of an extra. Where it is not installed, the tool is unlisted and refused.
     imports: str
+    # It is called again and again to wait, so an `unchanged` answer is not noted.
+    polled: bool
     # For the reference page: why this is tested against a stub, not the reference network.
     stubbed: str
 

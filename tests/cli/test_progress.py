@@ -66,10 +66,9 @@ async def test_a_terminal_shows_a_bar_until_the_video_is_ready(rig, service):
 
 
 async def test_a_failure_takes_the_bar_s_place(rig, service):
-    service(hold=True)
-    failure = {"failureCode": "encoding_failure"}
+    service(hold=True, failure={"failureCode": "encoding_failure"})
 
-    code, result, screen = await on_a_terminal(rig, lambda: service(hold=None, failure=failure))
+    code, result, screen = await on_a_terminal(rig, lambda: service(hold=None))
 
     assert (code, result["ok"]) == (1, False)
     assert screen.rpartition(CLEAR)[2].startswith("at-mcp: ")

@@ -69,7 +69,7 @@ def _text(receipt: UploadReceipt, _: UploadArguments) -> Text:
     )
 
 
-@Tool.write(core=True, prepares=True, needs="embed.video", imports="av", compact=_text)
+@Tool.write(core=True, prepares=True, polled=True, needs="embed.video", imports="av", compact=_text)
 async def upload_video(call: WriteCall, arguments: UploadArguments) -> UploadReceipt:
     """Upload an MP4, MOV, WebM or GIF for a post's video. While working, call again with id."""
     uploads: VideoUploads = call.identity.namedServices[VideoUploads.name]
