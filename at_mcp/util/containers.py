@@ -93,7 +93,7 @@ def _segment_fits(head: bytes, size: int) -> bool:
         return False
     # The first byte's leading zeros say how long the number is.
     width = 9 - rest[0].bit_length()
-    unknown = 2 ** (7 * width) - 1
+    unknown = (1 << 7 * width) - 1
     length = int.from_bytes(rest[:width]) & unknown
     # A browser that records does not know the length in advance.
     return length == unknown or len(head) - len(rest) + width + length <= size
