@@ -55,6 +55,8 @@ class Network:
     # Where videos are sent to be encoded, and the audience of tokens meant for that service.
     video_service: str | None = None
     video_did: str | None = None
+    # The one host to which a poster's address may redirect.
+    video_cdn: str | None = None
     not_served: frozenset[str] = field(factory=frozenset)
     # The AT URIs of feeds that the network's app shows every account.
     pinned_feeds: tuple[Annotated[str, msgspec.Meta(pattern="^at://did:")], ...] = ()
@@ -118,6 +120,7 @@ _CHECKS: dict[str, Callable[[str], str]] = {
     "jetstream": stream_url,
     "card_service": syntax.service_url,
     "video_service": syntax.service_url,
+    "video_cdn": syntax.service_url,
     "video_did": _matching(syntax.is_did, "a DID"),
 }
 

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from http import HTTPStatus
 from string import punctuation
 from typing import Any, Literal
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 from attrs import evolve, field, frozen
 from twisted.internet.defer import Deferred, ensureDeferred
@@ -25,6 +26,7 @@ _MAY_BE_PROXIED = "com.atproto.repo.getRecord"
 # What each change to a repository costs of the account's limit, on Bluesky's PDS.
 _POINTS = {"create": 3, "put": 2, "update": 2, "delete": 1}
 _MAX_MESSAGE_CHARACTERS = 500
+_PORTS = {"http": 80, "https": 443}
 
 
 @frozen
@@ -41,6 +43,15 @@ class Host:
         if not url.startswith("https://"):
             raise Refused(Code.upstream_failed, f"{excerpt(url)} is not a public HTTPS address.")
         return cls(url, public_only=True)
+
+    @classmethod
+    def on_origin(cls, service: str, url: str) -> "Host":
+        """Raises `ValueError` unless `url` is an address on `service`, which the operator chose."""
+        both = ours, theirs = urlsplit(service), urlsplit(url)
+        if len({(it.scheme, it.hostname, it.port or _PORTS.get(it.scheme)) for it in both}) > 1:
+            raise ValueError("another origin")
+        # Under our own spelling of the host, so that no other parser can find another in it.
+        return cls(theirs._replace(netloc=ours.netloc, fragment="").geturl())
 
 
 @frozen
@@ -152,12 +163,17 @@ class Xrpc:
         request = Request("GET", f"{host.url}/xrpc/_health", public_only=host.public_only)
         return time_in((await self._send(request)).headers)
 
-    async def download(self, host: Host, max_bytes: int) -> Blob:
-        """The bytes at a URL. No credential goes with the request."""
+    async def download(self, host: Host, max_bytes: int, cdn: str | None = None) -> Blob:
+        """The bytes at a URL, with no credential. One redirect is followed, if it is to `cdn`."""
         url = quote(host.url, safe=punctuation)
-        answer = await self._send(
+        answer = await self._exchange(
             Request("GET", url, max_bytes=max_bytes, public_only=host.public_only)
         )
+        if cdn and 300 <= answer.status < 400:
+            with suppress(ValueError):
+                moved = Host.on_origin(cdn, answer.headers.get("location", ""))
+                return await self.download(moved, max_bytes)
+        self._successful(answer)
         return Blob(answer.body, answer.headers.get("content-type", "").split(";")[0].strip())
 
     def _probe(self, host: Host) -> Deferred[Any]:

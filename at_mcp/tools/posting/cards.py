@@ -6,7 +6,6 @@ is that stranger's too.
 """
 
 import re
-from base64 import b64encode
 from collections.abc import Callable
 from urllib.parse import quote, urlsplit
 
@@ -18,7 +17,7 @@ from at_mcp.protocol.network import Network
 from at_mcp.protocol.records import is_cid
 from at_mcp.protocol.syntax import Json, is_at_uri
 from at_mcp.social.fields import child
-from at_mcp.tools.shared.pictures import SMALL_PICTURE_BYTES, Picture, load_picture
+from at_mcp.tools.shared.pictures import SMALL_PICTURE_BYTES, shrink_picture
 from at_mcp.util import codec
 from at_mcp.util.deferreds import OutOfTime, Pending
 from at_mcp.util.escaping import defuse
@@ -33,7 +32,7 @@ _MAX_TITLE, _MAX_DESCRIPTION = 300, 1000
 _MAX_REFERENCES, _LONGEST_CID = 4, 100
 # Well under what a card may have, since the journal holds it while its post is in doubt.
 _PICTURE_BYTES = 300_000
-_PORTS = {"http": 80, "https": 443}
+_PICTURE_MEGAPIXELS = 5
 _PICTURE_PATH = re.compile(r"\.(avif|bmp|gif|hei[cf]|ico|jpe?g|png|svg|tiff?|webp)\Z", re.I)
 _STARTER_PACK_PATHS = ("/start/", "/starter-pack/")
 _BOT_CHECK = re.compile(
@@ -94,7 +93,7 @@ async def filled_in(call: Call, card: Card, upload: Callable[[Blob], Pending[Jso
     if not (card := _with_words(card, answer)).looked_up or card.thumb or not answer.get("image"):
         return card
     try:
-        fetching = _picture(call, _on_origin(service, answer["image"]))
+        fetching = _picture(call, Host.on_origin(service, str(answer["image"])))
         picture = await deadline.within(until - call.now(), fetching, _SPARE_SECONDS)
         thumb = await deadline.within(_UPLOAD_SECONDS, upload(picture), _SPARE_SECONDS)
     except (CallError, ValueError):
@@ -156,17 +155,9 @@ def _references(given: object) -> list[Json]:
     return references[:_MAX_REFERENCES]
 
 
-def _on_origin(service: str, image: object) -> Host:
-    """Raises `ValueError` unless `image` is an address on the service itself."""
-    ours, theirs = urlsplit(service), urlsplit(str(image))
-    origins = {(it.scheme, it.hostname, it.port or _PORTS.get(it.scheme)) for it in (ours, theirs)}
-    if len(origins) > 1:
-        raise ValueError("another origin")
-    # Under our own spelling of the host, so that no other parser can find another in it.
-    return Host(theirs._replace(netloc=ours.netloc, fragment="").geturl())
-
-
 async def _picture(call: Call, host: Host) -> Blob:
     source = await call.runtime.xrpc.download(host, SMALL_PICTURE_BYTES)
-    given = Picture(data=b64encode(source.data).decode())
-    return (await load_picture(call, given, "link", _PICTURE_BYTES)).blob
+    picture = await shrink_picture(call, source.data, _PICTURE_BYTES, _PICTURE_MEGAPIXELS)
+    if not isinstance(picture, Blob):
+        raise ValueError(picture)
+    return picture

@@ -27,6 +27,8 @@ MAX_RESULT_BYTES = 900_000
 # Nothing can be made out in a photograph of fewer.
 _LEAST_BYTES = 4000
 _SHRINK_SECONDS = 15
+# Just over the largest picture that we publish.
+_SHRINK_MEGAPIXELS = 17
 _ALT_LIMIT = 250
 _SPARE_SECONDS = 1
 # For the message and what it says of the arguments, and for each picture's wrapping and the words
@@ -68,7 +70,8 @@ async def get_post_images(call: Call, arguments: ImagesArguments) -> Pictures:
     pictures = _pictures_in(post)[:MAX_IMAGES]
     # Without a view of the embed, any address in it is the author's own choice.
     hydrated = bool(child(views[0], "embed"))
-    fetched = await gather(_fetch(call, each.url if hydrated else None) for each in pictures)
+    cdn = call.network.video_cdn if post.video else None
+    fetched = await gather(_fetch(call, each.url if hydrated else None, cdn) for each in pictures)
 
     bound = min(call.style.result_bytes or MAX_RESULT_BYTES, MAX_RESULT_BYTES)
     heading = _heading(post, call.style.compact)
@@ -124,7 +127,7 @@ async def _fitted(call: Call, fetched: Blob | Text, share: int) -> Blob | Text:
     if not share:
         return say("the result is full")
     try:
-        shrinking = shrink_picture(call, fetched.data, share)
+        shrinking = shrink_picture(call, fetched.data, share, _SHRINK_MEGAPIXELS)
         shrunk = await call.deadline.within(_SHRINK_SECONDS, shrinking, _SPARE_SECONDS)
     except OutOfTime:
         return say("it could not be shrunk in time")
@@ -155,14 +158,14 @@ def _heading(post: Post, compact: bool) -> list[Text | None]:
     ]
 
 
-async def _fetch(call: Call, url: str | None) -> Blob | Text:
+async def _fetch(call: Call, url: str | None, cdn: str | None) -> Blob | Text:
     """The picture, or why there is none."""
     if not url:
         return say("the service gave no address for it")
     settings = call.runtime.settings
     try:
         host = call.identity.session.host(url)
-        download = call.runtime.xrpc.download(host, settings.image_max_bytes)
+        download = call.runtime.xrpc.download(host, settings.image_max_bytes, cdn)
         blob = await call.deadline.within(settings.image_fetch_seconds, download, _SPARE_SECONDS)
     except OutOfTime:
         return say("it did not arrive in time")

@@ -80,14 +80,14 @@ async def load_picture(
     return await call.deadline.bound(_in_slots(call.did, work))
 
 
-async def shrink_picture(call: Call, data: bytes, max_bytes: int) -> Blob | str:
+async def shrink_picture(call: Call, data: bytes, max_bytes: int, megapixels: int) -> Blob | str:
     """A stranger's picture in at most `max_bytes`, or the rest of a sentence on what is wrong."""
 
     def work() -> Blob | str:
         from at_mcp.tools.shared.pixels import NotAPicture, TooManyPixels, fit_to_show
 
         try:
-            return Blob(*fit_to_show(data, max_bytes))
+            return Blob(*fit_to_show(data, max_bytes, megapixels))
         except (NotAPicture, TooManyPixels) as problem:
             return str(problem)
 

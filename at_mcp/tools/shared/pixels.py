@@ -21,6 +21,10 @@ register_heif_opener()
 
 MAX_MEGAPIXELS = 64
 _READ = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "HEIF", "BMP", "TIFF")
+# Those whose headers bound the work of decoding them.
+_READ_FROM_STRANGERS = ("JPEG", "PNG", "GIF", "WEBP")
+# But each scan of a JPEG is a pass over all its pixels, and may take only a dozen bytes.
+_JPEG_START, _JPEG_SCAN, _MAX_SCANS = b"\xff\xd8", b"\xff\xda", 100
 _PHOTOGRAPHS = ("JPEG", "MPO", "WEBP", "AVIF", "HEIF")
 # In the others, further frames are pages, previews or depth maps.
 _ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")
@@ -92,10 +96,12 @@ def fit(data: bytes, max_bytes: int) -> tuple[bytes, str, tuple[int, int]]:
         return _fitted(*_pixels(data, held), max_bytes)
 
 
-def fit_to_show(data: bytes, max_bytes: int) -> tuple[bytes, str]:
-    """A smaller copy of a stranger's picture, which may be no larger than one that we publish."""
+def fit_to_show(data: bytes, max_bytes: int, megapixels: int) -> tuple[bytes, str]:
+    """A smaller copy of a stranger's picture, unless it could hold a decoder for long."""
+    if data.startswith(_JPEG_START) and data.count(_JPEG_SCAN) > _MAX_SCANS:
+        raise TooManyPixels(f"has more than {_MAX_SCANS} scans")
     with ExitStack() as held:
-        picture, _ = _pixels(data, held, _KEPT_PIXELS // 10**6 + 1)
+        picture, _ = _pixels(data, held, megapixels, _READ_FROM_STRANGERS)
         picture.thumbnail((_LONGEST_SHOWN_SIDE, _LONGEST_SHOWN_SIDE))
         return _fitted(picture, True, max_bytes)[:2]
 
@@ -126,11 +132,11 @@ def _fitted(
 
 
 def _pixels(
-    data: bytes, held: ExitStack, megapixels: int = MAX_MEGAPIXELS
+    data: bytes, held: ExitStack, megapixels: int = MAX_MEGAPIXELS, formats: tuple[str, ...] = _READ
 ) -> tuple[Image.Image, bool]:
     """Its share of the memory is left in `held`."""
     try:
-        source = Image.open(BytesIO(data), formats=_READ)
+        source = Image.open(BytesIO(data), formats=formats)
         held.enter_context(_memory.share(_memory_for(source, data, megapixels)))
         levels = _grey_levels(source)
         is_photograph = source.format in _PHOTOGRAPHS
@@ -147,7 +153,7 @@ def _pixels(
     except Image.DecompressionBombError:
         raise TooManyPixels from None
     except UnidentifiedImageError:
-        problem = f"is not a picture in one of {', '.join(_READ).replace('HEIF', 'HEIC')}"
+        problem = f"is not a picture in one of {', '.join(formats).replace('HEIF', 'HEIC')}"
         raise NotAPicture(problem, "Convert it to one of those.") from None
     except Exception:
         # Each decoder has errors of its own.

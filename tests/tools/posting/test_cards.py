@@ -12,10 +12,10 @@ from PIL import Image
 
 from at_mcp.store.database import STATE_FILE
 from at_mcp.tools.posting.cards import LOOK_UP_SECONDS
-from support.pictures import as_data, swatch
+from support.pictures import as_data, encoded, swatch
 from support.proxy import answer, drop_request
 from support.timing import until
-from support.web import free_port
+from support.web import LocalServer, free_port
 
 TITLE, DESCRIPTION = "A page at odd.example", "The sandbox made these words up."
 
@@ -199,3 +199,31 @@ async def test_the_operator_can_turn_it_off(rig):
 
     assert cards(agent) == [{"uri": url, "title": "", "description": ""}]
     assert "no title" in receipt["link_card"]["note"] and not requests(rig, url)
+
+
+async def test_a_picture_that_would_be_slow_to_decode_is_left_off(rig):
+    small = Image.new("L", (8, 8))
+    jpeg = encoded(small, "JPEG", progressive=True)
+    last_scan = jpeg[jpeg.rindex(b"\xff\xda") : -2]
+    files = [
+        jpeg,
+        jpeg[:-2] + last_scan * 200 + jpeg[-2:],
+        encoded(Image.new("1", (3000, 3000))),
+        encoded(small, "TIFF"),
+    ]
+
+    def serve(request):
+        if request.path != b"/v1/extract":
+            return files[int(request.path[1:])]
+        image = f"{server.url}/{request.args[b'url'][0].decode()[-1]}"
+        return json.dumps({"title": "Tea", "image": image}).encode()
+
+    server = LocalServer(serve)
+    rig.cleanup.push_async_callback(server.close)
+    rig.describe_network(card_service=server.url)
+    agent = await rig.agent()
+    posts = [{"text": f"https://example.com/{n}", "card": True} for n in range(len(files))]
+
+    await agent.call("post_thread", posts=posts)
+
+    assert ["thumb" in card for card in cards(agent)] == [True, False, False, False]

@@ -136,3 +136,38 @@ async def test_a_video_s_poster_and_a_card_s_picture_are_shown(rig, bystander, e
 async def test_an_address_that_the_author_wrote_in_the_record_is_not_fetched(rig, bystander):
     result = await showing(rig, bystander, [png()], lambda urls: {"record": card(urls)})
     assert "no address" in result.text and len(result.content) == 1
+
+
+@pytest.mark.parametrize(
+    ("embed", "path", "state", "asked"),
+    [
+        (video, "cdn", "attached", 1),
+        (video, "again", "302", 1),
+        (video, "elsewhere", "302", 0),
+        (card, "cdn", "302", 0),
+    ],
+)
+async def test_only_a_poster_follows_a_redirect_once_and_to_the_video_cdn(
+    rig, bystander, embed, path, state, asked
+):
+    requests = []
+
+    def serve(request):
+        targets = {
+            b"/cdn": f"{cdn.url}/poster",
+            b"/again": f"{cdn.url}/cdn",
+            b"/elsewhere": f"{first.url}/poster",
+        }
+        requests.append(request)
+        if request.path in targets:
+            request.redirect(targets[request.path].encode())
+        return png()
+
+    first, cdn = LocalServer(serve), LocalServer(serve)
+    for server in (first, cdn):
+        rig.cleanup.push_async_callback(server.close)
+    rig.describe_network(video_cdn=cdn.url)
+
+    result = await showing(rig, bystander, [], lambda urls: embed([f"{first.url}/{path}"]))
+
+    assert state in result.text.splitlines()[-1] and len(requests) == 1 + asked
