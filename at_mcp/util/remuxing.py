@@ -33,8 +33,10 @@ _WRITING = {
 _MIME_TYPES = {"mp4": "video/mp4", "mov": "video/quicktime", "webm": "video/webm"}
 _MP4_CODECS = {"h264", "hevc", "av1", "vp9", "mpeg4", "gif", "aac", "mp3", "opus", "ac3", "eac3"}
 _WEBM_CODECS = {"vp8", "vp9", "av1", "vorbis", "opus"}
-# Dashboard cameras and drones write their position between the frames, in SEI units.
-_SEI_TYPES = {"h264": (6,), "hevc": (39, 40)}
+# Others may hold tags that we cannot remove: each frame of Motion JPEG has its own EXIF.
+_PICTURE_CODECS = {"h264", "hevc", "av1", "vp8", "vp9", "mpeg4", "prores", "gif"}
+# Dashboard cameras and drones write their position between the frames, in units of these types.
+_METADATA_UNITS = {"h264": (6,), "hevc": (39, 40), "av1": (5,)}
 _UNIT_START = b"\0\0\1"
 # The encoder holds several frames at once.
 _KEPT_GIF_SIDE = 1920
@@ -120,6 +122,8 @@ def _tracks_of(container: InputContainer) -> _Source:
     if not videos:
         raise BadClip("has sound but no picture" if streams.audio else DAMAGED)
     video = _preferred(videos, "picture")
+    if _codec(video) not in _PICTURE_CODECS:
+        raise _unknown_codec("picture")
     # FFmpeg may give no size for frames that it refused.
     if not 0 < video.width * video.height <= MAX_MEGAPIXELS * 10**6:
         raise BadClip(f"has frames that are damaged, or of more than {MAX_MEGAPIXELS} megapixels")
@@ -163,7 +167,7 @@ def _copied(source: _Source, output: OutputContainer) -> Iterator["av.Packet[Any
             copies[track.index] = made = output.add_stream_from_template(track, opaque=True)
         except ValueError:
             raise _unknown_codec("picture" if track is source.video else "sound") from None
-        if types := _SEI_TYPES.get(_codec(track)):
+        if types := _METADATA_UNITS.get(_codec(track)):
             description = f"filter_units=remove_types={'|'.join(map(str, types))}"
             filters[track.index] = BitStreamFilterContext(description, track, made)
         if _codec(track) == "hevc" and made.codec_context.extradata:
@@ -192,7 +196,7 @@ def _without_sei(header: bytes) -> bytes:
     """The filter leaves an HEVC track's header as a run of units, and passes over its SEI."""
     units = header.split(_UNIT_START)
     return _UNIT_START.join(
-        unit for unit in units if int.from_bytes(unit[:1]) >> 1 not in _SEI_TYPES["hevc"]
+        unit for unit in units if int.from_bytes(unit[:1]) >> 1 not in _METADATA_UNITS["hevc"]
     )
 
 

@@ -11,7 +11,7 @@ from at_mcp.errors import CallError, Code, Refused, Unreadable, UpstreamError
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json
 from at_mcp.util.escaping import excerpt
-from at_mcp.xrpc.client import Host, Xrpc
+from at_mcp.xrpc.client import Host, Xrpc, passed_on
 from at_mcp.xrpc.streaming import FilePart
 
 T = TypeVar("T")
@@ -183,7 +183,8 @@ class VideoClient:
             _check_verdict(status)
             if status.get("state") == "JOB_STATE_FAILED":
                 raise _failure(status)
-            raise failure
+            # It never sees the account's credentials, only a token that can be replaced.
+            raise passed_on(failure)
         return answer
 
 

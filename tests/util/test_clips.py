@@ -3,6 +3,7 @@
 import errno
 import io
 import stat
+from fractions import Fraction
 from threading import Event
 
 import av
@@ -282,3 +283,42 @@ async def test_cancelling_stops_the_thread_and_leaves_no_copy(tmp_path):
         await cleaning
     assert 0 < source.furthest < 10**7
     assert not target.exists()
+
+
+async def test_frames_that_are_photographs_with_their_own_tags_are_refused(tmp_path):
+    path, photograph = tmp_path / "camera.mov", tmp_path / "frame.jpg"
+    Image.new("RGB", (64, 48)).save(photograph, comment=SECRET)
+    with av.open(path, "w") as output:
+        video = output.add_stream("mjpeg", 10, width=64, height=48, pix_fmt="yuvj420p")
+        for number in range(3):
+            packet = av.Packet(photograph.read_bytes())
+            packet.stream, packet.time_base = video, Fraction(1, 10)
+            packet.pts = packet.dts = number
+            output.mux(packet)
+
+    with path.open("rb") as file, pytest.raises(BadClip, match="in a codec"):
+        await clean_clip(file, tmp_path / "copy")
+
+
+async def test_av1_s_metadata_units_are_left_behind(tmp_path):
+    plain, path = (
+        make_clip(tmp_path / "a.mp4", size=(64, 64), codecs=("libsvtav1", "aac")),
+        tmp_path / "b.mp4",
+    )
+    # A unit of type 5 with its length, holding metadata of the registered kind.
+    unit = bytes([5 << 3 | 2, len(SECRET) + 3, 4, 0xB5]) + SECRET + b"\x80"
+    with av.open(plain) as source, av.open(path, "w") as output:
+        video = output.add_stream_from_template(source.streams.video[0], opaque=True)
+        for read in filter(lambda each: each.size, source.demux(video=0)):
+            packet = av.Packet(bytes(read) + unit)
+            for name in ("time_base", "pts", "dts", "duration", "is_keyframe"):
+                setattr(packet, name, getattr(read, name))
+            packet.stream = video
+            output.mux(packet)
+
+    with path.open("rb") as file:
+        await clean_clip(file, copy := tmp_path / "copy")
+
+    assert SECRET in path.read_bytes() and SECRET not in copy.read_bytes()
+    with av.open(copy) as container:
+        assert len(list(container.decode(video=0))) == 10

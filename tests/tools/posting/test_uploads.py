@@ -12,6 +12,7 @@ from at_mcp.accounts.video_uploads import JOB_SECONDS, MAX_WORKING
 from at_mcp.sandbox.launcher import network_file
 from at_mcp.store.videos import VideoJobs
 from support.clips import SECRET, make_clip
+from support.proxy import Proxy, answer
 from support.timing import pause, until
 
 PART = 1024
@@ -282,3 +283,28 @@ async def test_a_video_that_the_pds_has_discarded_is_sent_again(studio):
     assert (await studio.outcome(await studio.begin("clip.mp4")))["state"] == "ready"
     await studio.agent.call("post", **post)
     assert studio.agent.person.texts() == ["look"]
+
+
+async def test_the_tokens_audience_is_the_pds_and_not_the_entryway(rig):
+    pds = Proxy(rig.proxy.upstream)
+    rig.cleanup.push_async_callback(pds.close)
+
+    async def log_in(exchange):
+        status, body = await exchange.forward()
+        exchange.respond(status, body.replace(rig.proxy.url.encode(), pds.url.encode()))
+
+    rig.proxy.on("createSession", log_in, times=None)
+    rig.proxy.on("describeServer", answer(200, {"did": "did:web:entryway.test"}), times=None)
+    studio = Studio(rig, await rig.agent(media_dir=rig.directory))
+
+    assert (await studio.outcome(await studio.begin()))["state"] == "ready"
+    asked = [each.parameters for each in pds.seen("getServiceAuth")]
+    audiences = {each["aud"][0] for each in asked if each["lxm"][0].endswith("uploadBlob")}
+    assert audiences == {"did:web:localhost"}
+
+
+async def test_a_token_that_the_service_refuses_is_replaced_and_no_password_blamed(studio):
+    studio.service(faults=[{"method": "uploadPart", "error": "JwtExpired", "status": 401}])
+
+    assert (await studio.outcome(await studio.begin()))["state"] == "ready"
+    studio.assert_each_part_came_once()
