@@ -57,6 +57,8 @@ class Network:
     video_did: str | None = None
     # The one host to which a poster's address may redirect.
     video_cdn: str | None = None
+    # The service to which a PDS passes on direct messages.
+    chat_did: str | None = None
     not_served: frozenset[str] = field(factory=frozenset)
     # The AT URIs of feeds that the network's app shows every account.
     pinned_feeds: tuple[Annotated[str, msgspec.Meta(pattern="^at://did:")], ...] = ()
@@ -121,6 +123,7 @@ _CHECKS: dict[str, Callable[[str], str]] = {
     "card_service": syntax.service_url,
     "video_service": syntax.service_url,
     "video_cdn": syntax.service_url,
+    "chat_did": _matching(syntax.is_did, "a DID"),
     "video_did": _matching(syntax.is_did, "a DID"),
 }
 

@@ -39,6 +39,8 @@ def network_file(services: Json, **overrides: object) -> str:
     }
     if "card_url" in services:
         table["card_service"] = services["card_url"]
+    if "chat_did" in services:
+        table["chat_did"] = services["chat_did"]
     if "video_url" in services:
         table |= {"video_service": services["video_url"], "video_did": services["video_did"]}
     table |= overrides

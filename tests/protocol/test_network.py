@@ -96,6 +96,7 @@ def test_addresses_are_tidied(load):
         ("plc", "https://me:hunter2@plc.test", "plc must not hold a user name"),
         ("appview_did", "did:web:localhost#bsky_appview", "appview_did must be a DID"),
         ("jetstream", "http://localhost", "jetstream must be a URL that starts with wss://"),
+        ("chat_did", "api.bsky.chat", "chat_did must be a DID"),
         ("video_service", "https://video.test", "video_service and video_did go together"),
         ("post_bytes", 0, "post_bytes"),
         ("post_graphemes", "300", "post_graphemes"),
