@@ -21,6 +21,7 @@ from at_mcp.protocol import syntax
 from at_mcp.protocol.network import load_network
 from at_mcp.service import CATALOGUE, Tree, assemble
 from at_mcp.settings import LEAST_RESULT_BYTES, Settings
+from at_mcp.toolkit.catalogue import OutOfScope
 from at_mcp.toolkit.invocation import Toolbox
 from at_mcp.toolkit.results import mcp_result
 from at_mcp.util.escaping import excerpt
@@ -45,12 +46,18 @@ class Account:
     handle: str
     _account: StandaloneAccount = field(repr=False)
     _toolbox: Toolbox = field(repr=False)
+    _grant: Grant = field(repr=False)
 
     async def call(self, tool: str, /, **arguments: object) -> Result:
         """Call any tool. Raises `CallError`. Cancelling this never cancels a started write."""
         if tool not in CATALOGUE.tools:
             raise invalid("tool", f"must be a tool's name, not {excerpt(tool)}")
-        with Caller(Grant.trusted("embedded", "json")).answering() as caller:
+        try:
+            CATALOGUE.check_scope(self._grant, CATALOGUE.tools[tool])
+        except OutOfScope as refusal:
+            advice = "Give log_in messages=True."
+            raise CallError(Code.limit_refused, str(refusal), advice=advice) from None
+        with Caller(self._grant).answering() as caller:
             identity = self._account.identity
             outcome = await self._toolbox.invoke(CATALOGUE.tools[tool], arguments, identity, caller)
             result = mcp_result(outcome)
@@ -100,8 +107,14 @@ class Accounts(Tree):
         self._installation = assemble(reactor, settings, [], "an embedding program", clock=clock)
         self._installation.tree.setServiceParent(self)
 
-    async def log_in(self, handle: str, app_password: str, service: str | None = None) -> Account:
-        """Uses the saved session if these credentials made one. Raises `CallError`."""
+    async def log_in(
+        self, handle: str, app_password: str, service: str | None = None, *, messages: bool = False
+    ) -> Account:
+        """
+        Uses the saved session if these credentials made one. Raises `CallError`.
+
+        With `messages`, its calls reach direct messages, as far as `limits` allows.
+        """
         try:
             credentials = Credentials(handle, app_password, service and syntax.service_url(service))
         except ValueError as error:
@@ -109,7 +122,8 @@ class Accounts(Tree):
         account = StandaloneAccount(self._installation.roster, credentials)
         identity = await account.identity()
         tokens = await identity.tokens()
-        return Account(identity.did, tokens.handle, account, self._installation.toolbox)
+        grant = Grant.trusted("embedded", "json", messages)
+        return Account(identity.did, tokens.handle, account, self._installation.toolbox, grant)
 
 
 def _limits(given: str | Mapping[str, object]) -> Limits:

@@ -8,12 +8,13 @@ follow from that field. What spends a budget is in `accounts/spending.py`.
 import difflib
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 from attrs import evolve, field, fields_dict, frozen
 
 from at_mcp.util.escaping import excerpt
 
+MessageMode = Literal["off", "reply", "start"]
 _PERIODS = {"hour": 3600, "day": 86400}
 _BUDGET = re.compile(r"([0-9]{1,9}) ?(?:/|per|an?) ?(h|hr|hour|d|day)")
 _ON, _OFF = ("true", "on", "yes", "1"), ("false", "off", "no", "none")
@@ -52,14 +53,20 @@ def _switch(text: str) -> bool:
     return text in _ON
 
 
-def _key(parse: Callable[[str], object], meaning: str) -> Any:
-    off = False if parse is _switch else None
-    return field(default=off, metadata={"parse": parse, "meaning": meaning})
+def _mode(text: str) -> str:
+    if text not in get_args(MessageMode):
+        raise ValueError("must be off, reply or start")
+    return text
+
+
+def _key(parse: Callable[[str], object], meaning: str, default: Budget | None = None) -> Any:
+    off = False if parse is _switch else "off" if parse is _mode else None
+    return field(default=default or off, metadata={"parse": parse, "meaning": meaning, "off": off})
 
 
 @frozen(kw_only=True)
 class Limits:
-    """What an account may do. Each key is off until it is set; a count of 0 allows none."""
+    """What an account may do. A budget that is off has no bound, and one of 0 allows none."""
 
     likes: Budget | None = _key(_budget, "Likes.")
     follows: Budget | None = _key(_budget, "Follows.")
@@ -73,23 +80,35 @@ class Limits:
         "Mention only followers and the author being answered.",
     )
     replies_per_thread: int | None = _key(
-        _daily, "The most posts in a day in a thread where another account has posted."
+        _daily,
+        "The most posts in a day in a thread where another account has posted, "
+        "and the most messages in a conversation.",
     )
     require_alt: bool = _key(_switch, "No picture or video without alt text.")
+    messages: MessageMode = _key(
+        _mode,
+        "Direct messages: off, reply (only where the other side has written) or start. "
+        "A grant also needs --messages.",
+    )
+    messages_sent: Budget | None = _key(_budget, "Direct messages sent.", Budget(30, "hour"))
+    conversations_started: Budget | None = _key(
+        _budget, "Conversations in which the account writes first.", Budget(5, "day")
+    )
 
     @property
     def budgets(self) -> dict[str, Budget]:
-        """Those that are set."""
-        return {key: each for key in KEYS if isinstance(each := getattr(self, key), Budget)}
+        """Those that are set. While messages are off, theirs have nothing to count."""
+        keys = [key for key in BUDGETS if self.messages != "off" or key not in MESSAGE_KEYS]
+        return {key: each for key in keys if (each := getattr(self, key))}
+
+    def value(self, key: str) -> str | int | bool:
+        """As JSON that `changed` takes."""
+        value: Budget | str | int | None = getattr(self, key)
+        return "off" if value is None else str(value) if isinstance(value, Budget) else value
 
     def given(self) -> dict[str, str | int | bool]:
-        """The keys that are set, as JSON that `changed` takes."""
-        values = {key: getattr(self, key) for key in KEYS}
-        return {
-            key: str(value) if isinstance(value, Budget) else value
-            for key, value in values.items()
-            if value is not KEYS[key].default
-        }
+        """The `value` of each key that is not at its default."""
+        return {key: self.value(key) for key in KEYS if getattr(self, key) != KEYS[key].default}
 
     def changed(self, changes: Mapping[str, object]) -> Self:
         """Each value is text, JSON or None, which is off. Raises `ValueError`."""
@@ -103,6 +122,7 @@ class Limits:
 
 KEYS = fields_dict(Limits)
 BUDGETS = tuple(key for key, each in KEYS.items() if each.metadata["parse"] is _budget)
+MESSAGE_KEYS = ("messages", "messages_sent", "conversations_started")
 PRESETS = {
     "careful": Limits(
         likes=Budget(30, "day"),
@@ -125,7 +145,7 @@ def _parsed(given: str, value: object) -> tuple[str, Any]:
         hint = f"Did you mean {near[0]}?" if near else f"The limits are {', '.join(KEYS)}."
         raise ValueError(f"{excerpt(str(given))} is not a limit. {hint}")
     if (text := " ".join(str(value).lower().split())) in _OFF:
-        return key, KEYS[key].default
+        return key, KEYS[key].metadata["off"]
     try:
         return key, KEYS[key].metadata["parse"](text)
     except ValueError as error:

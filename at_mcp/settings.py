@@ -125,6 +125,7 @@ class Settings:
     write_limit: int = _setting(_POSITIVE, 16)
     write_window_seconds: int = _setting(SECONDS, 3600)
     limits: Limits = _setting(_limits, Factory(Limits))
+    stdio_messages: bool = _setting(_flag, False)
     format: Format = _setting(_one_of(*get_args(Format)), "json")
     result_bytes: int | None = _setting(RESULT_BYTES)
     tools: str = _setting(str, "full")

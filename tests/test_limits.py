@@ -6,7 +6,7 @@ import pytest
 
 from at_mcp.accounts.config import AccountConfig, Credentials, editing_accounts, load_accounts
 from at_mcp.errors import SetupError
-from at_mcp.limits import KEYS, PRESETS, Budget, Limits, parse_limits
+from at_mcp.limits import KEYS, MESSAGE_KEYS, PRESETS, Budget, Limits, parse_limits
 from at_mcp.settings import read_settings
 
 
@@ -35,6 +35,7 @@ def test_limits_are_read_as_people_write_them(text, expected):
         ("likes=1/week", "likes must be"),
         ("require_alt=maybe", "must be true or false"),
         ("replies_per_thread=3/hour", "for a day"),
+        ("messages=on", "must be off, reply or start"),
         ("cautious", "not a preset"),
         ("careful,likes", "not KEY=VALUE"),
     ],
@@ -44,8 +45,19 @@ def test_a_bad_limit_stops_the_start_and_is_named(text, cause):
         read_settings({"AT_MCP_LIMITS": text})
 
 
-def test_careful_leaves_no_key_off():
-    assert PRESETS["careful"].given().keys() == KEYS.keys()
+def test_careful_sets_every_key_and_leaves_messages_off():
+    assert PRESETS["careful"].given().keys() == KEYS.keys() - MESSAGE_KEYS
+
+
+def test_messages_come_with_budgets_unless_those_are_lifted():
+    assert Limits().budgets == {}
+    assert parse_limits("Messages = Reply").budgets == {
+        "messages_sent": Budget(30, "hour"),
+        "conversations_started": Budget(5, "day"),
+    }
+    lifted = parse_limits("messages=start,messages_sent=off,conversations_started=1/day")
+    assert lifted.budgets == {"conversations_started": Budget(1, "day")}
+    assert Limits().changed(lifted.given()) == parse_limits(str(lifted)) == lifted
 
 
 def test_the_file_tells_no_limits_from_those_of_the_settings(tmp_path):

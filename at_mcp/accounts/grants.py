@@ -43,14 +43,18 @@ class Grant:
     # Tools or families. They narrow the scope, and `deny` wins.
     only: tuple[str, ...] | None = None
     deny: tuple[str, ...] | None = None
+    # Whether it reaches direct messages, whatever its scope.
+    messages: bool = False
     format: Format | None = None
     tools: str | None = None
     result_bytes: Annotated[int, msgspec.Meta(ge=LEAST_RESULT_BYTES)] | None = None
 
     @classmethod
-    def trusted(cls, grant_id: str, format: Format | None = None) -> "Grant":
+    def trusted(
+        cls, grant_id: str, format: Format | None = None, messages: bool = False
+    ) -> "Grant":
         """For one who needs no token, such as the operator."""
-        return Grant(id=grant_id, scope="manage", format=format)
+        return Grant(id=grant_id, scope="manage", format=format, messages=messages)
 
     def covers(self, scope: Scope) -> bool:
         return SCOPES.index(scope) <= SCOPES.index(self.scope)
@@ -177,4 +181,4 @@ class GrantFile:
 
 
 def _entry(grant: IssuedGrant) -> Json:
-    return asdict(grant, filter=lambda _, value: value is not None)
+    return asdict(grant, filter=lambda _, value: value is not None and value is not False)

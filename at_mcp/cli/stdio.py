@@ -64,7 +64,8 @@ async def _serve(reactor: Any, settings: Settings) -> None:
     find_identity = (
         StandaloneAccount(installation.roster, credentials).identity if credentials else _nobody
     )
-    front = StdioFront(Dispatcher(installation.toolbox), Grant.trusted("stdio"), find_identity)
+    grant = Grant.trusted("stdio", messages=settings.stdio_messages)
+    front = StdioFront(Dispatcher(installation.toolbox), grant, find_identity)
     StandardIO(front, reactor=reactor)
     await serve_until(installation.tree, front.ended)
 

@@ -22,7 +22,7 @@ from twisted.logger import Logger
 
 from at_mcp import __version__
 from at_mcp.accounts.call import Caller
-from at_mcp.accounts.grants import Grant
+from at_mcp.accounts.grants import Grant, IssuedGrant
 from at_mcp.endpoint.instructions import instructions
 from at_mcp.protocol.syntax import Json
 from at_mcp.settings import Format
@@ -211,20 +211,21 @@ class Dispatcher:
             problem = "Unsupported protocol version"
             raise RpcError(jsonrpc.UNSUPPORTED_PROTOCOL_VERSION, problem, versions)
         _validate(method, modern, params)
+        grant = await self._in_effect(caller.grant, find_identity)
         result: Json
         match method:
             case "initialize":
                 asked = params["protocolVersion"]
                 agreed = asked if asked in HANDSHAKE_PROTOCOL_VERSIONS else LATEST_HANDSHAKE_VERSION
                 result = {"protocolVersion": agreed, "serverInfo": SERVER_INFO}
-                result |= self._introduction(caller.grant)
+                result |= self._introduction(grant)
             case "server/discover":
                 result = {"supportedVersions": list(MODERN_PROTOCOL_VERSIONS)}
-                result |= self._introduction(caller.grant)
+                result |= self._introduction(grant)
             case "ping" | "logging/setLevel":
                 result = {}
             case "tools/list":
-                result = {"tools": self._listing(caller.grant)}
+                result = {"tools": self._listing(grant)}
             case "tools/call":
                 result = await self._call(
                     params["name"], params.get("arguments"), find_identity, caller
@@ -234,6 +235,17 @@ class Dispatcher:
         hints = {} if method == "tools/call" else _CACHE_HINTS
         meta = {SERVER_INFO_META_KEY: SERVER_INFO}
         return {**result, **hints, "resultType": "complete", "_meta": meta}
+
+    async def _in_effect(self, grant: Grant, find_identity: FindIdentity) -> Grant:
+        """The grant, less its access to messages while the account has them off."""
+        if not grant.messages:
+            return grant
+        settings = self._toolbox.runtime.settings
+        # Over stdio the limits are the settings', and to find the account is to log in.
+        limits = settings.limits
+        if isinstance(grant, IssuedGrant):
+            limits = (await find_identity()).account.limits_under(settings)
+        return evolve(grant, messages=limits.messages != "off")
 
     def _format(self, grant: Grant) -> Format:
         return grant.format or self._toolbox.runtime.settings.format

@@ -29,7 +29,7 @@ _BEYOND_SCOPE = {
 def instructions(catalogue: Catalogue, network: Network, grant: Grant, tool_set: str) -> str:
     lines = [_FOR_ALL.format(network=network), _BEYOND_SCOPE.get(grant.scope)]
     lines += _narrowing(catalogue, network, grant)
-    listed = {tool.name for tool in catalogue.shown(network, grant, tool_set)}
+    listed = {tool.name for tool in catalogue.listed(network, grant, tool_set)}
     unlisted = []
     for family in catalogue.families:
         names = {tool.name for tool in catalogue.shown(network, grant, family.name)}

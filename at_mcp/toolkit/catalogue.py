@@ -21,11 +21,13 @@ class OutOfScope(Exception):
     """A grant does not reach a tool. Each front says so in its own way."""
 
     def __init__(self, grant: Grant, tool: Tool) -> None:
-        super().__init__(
-            f"The operator has left {tool.name} out of this grant."
-            if grant.covers(tool.scope)
-            else f"{tool.name} needs a {tool.scope} grant, and this one is {grant.scope}."
-        )
+        if tool.needs_messages and not grant.messages:
+            reason = f"{tool.name} needs access to direct messages, which only the operator gives."
+        elif grant.covers(tool.scope):
+            reason = f"The operator has left {tool.name} out of this grant."
+        else:
+            reason = f"{tool.name} needs a {tool.scope} grant, and this one is {grant.scope}."
+        super().__init__(reason)
         self.tool = tool
 
 
@@ -92,6 +94,7 @@ class Catalogue:
         """The one rule of who may be shown a tool, and call it."""
         return (
             grant.covers(tool.scope)
+            and (grant.messages or not tool.needs_messages)
             and (grant.only is None or self._among(tool.name, grant.only))
             and not self._among(tool.name, grant.deny)
         )
@@ -126,7 +129,13 @@ class Catalogue:
             if self.permits(grant, tool)
             and tool.installed
             and network.serves(tool.options.get("needs", ""))
+            and (network.chat_did or not tool.needs_messages)
         ]
+
+    def listed(self, network: Network, grant: Grant, names: str) -> list[Tool]:
+        """Those `shown`, and with access to messages their tools, whatever the tool set."""
+        added = [name for name, tool in self.tools.items() if tool.needs_messages]
+        return self.shown(network, grant, ",".join([names, *added]))
 
     def listing(
         self,
@@ -137,7 +146,7 @@ class Catalogue:
         media_dir: Path | None = None,
     ) -> list[Json]:
         """The entries of `tools/list`, for the tool set `names`."""
-        shown = tuple(tool.name for tool in self.shown(network, grant, names))
+        shown = tuple(tool.name for tool in self.listed(network, grant, names))
         return self._entries(network, format, shown, media_dir)
 
     def _make_entries(

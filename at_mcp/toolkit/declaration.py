@@ -60,6 +60,8 @@ class ToolOptions(TypedDict, total=False):
     local: bool
     # Needs a running account, but starts without waiting for a session.
     offline: bool
+    # Unlisted and refused unless the grant, the account and the network allow direct messages.
+    messages: bool
     # A method or record type. Where the network lacks it, the tool is unlisted and refused.
     needs: str
     # The code of that refusal, instead of `not_served`.
@@ -110,6 +112,10 @@ class Tool:
     @property
     def publishes(self) -> bool:
         return self.options.get("publishes", False)
+
+    @property
+    def needs_messages(self) -> bool:
+        return self.options.get("messages", False)
 
     @property
     def installed(self) -> bool:

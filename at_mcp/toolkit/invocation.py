@@ -10,6 +10,7 @@ from twisted.internet.defer import Deferred, ensureDeferred
 
 from at_mcp.accounts.call import Call, Caller, not_served
 from at_mcp.accounts.identity import IdentityService
+from at_mcp.accounts.message_access import check_chat_service, check_message_access
 from at_mcp.accounts.publishing import check_pause_unless_repeating
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
 from at_mcp.accounts.trail import Trail
@@ -110,6 +111,8 @@ class Toolbox:
                 refusal = not_served(network, needs)
                 code = tool.options.get("unserved", refusal.code)
                 raise CallError(code, refusal.reason, **refusal.details)
+            if tool.needs_messages:
+                check_chat_service(network)
             if not tool.installed:
                 reason = f"{tool.name} needs a package that is not installed."
                 raise CallError(Code.not_served, reason, advice="The operator must run doctor.")
@@ -152,6 +155,9 @@ async def _handle(call: Call, outcome: Outcome, unresolved: Any) -> Any:
     tool = outcome.tool
     if isinstance(call, WriteCall):
         outcome.trail, call.trail.tool = call.trail, tool.name
+    if tool.needs_messages:
+        check_message_access(call)
+    if isinstance(call, WriteCall):
         if hasattr(unresolved, "idempotency_key"):
             await check_pause_unless_repeating(call, unresolved.idempotency_key)
         else:
@@ -160,6 +166,8 @@ async def _handle(call: Call, outcome: Outcome, unresolved: Any) -> Any:
         if isinstance(call, WriteCall) and not tool.options.get("prepares"):
             await held.enter_async_context(call.turn())
             call.check_pause()
+            if tool.needs_messages:
+                check_message_access(call)
         if not (tool.options.get("local") or tool.options.get("offline")):
             await call.ready()
         outcome.arguments = await outcome.given.resolve(call)

@@ -150,7 +150,7 @@ def _narrowed(options: Namespace) -> Json:
         "only": tuple(tool.name for tool in known.tool_set(only)) if only else None,
         "deny": tuple(dict.fromkeys(deny.split(","))) if deny else None,
     }
-    grant = Grant(id="", scope=options.scope, **terms)
+    grant = Grant(id="", scope=options.scope, messages=options.messages, **terms)
     for tool in filter(None, map(known.tools.get, only.split(","))):
         if not grant.covers(tool.scope):
             raise SetupError(
@@ -159,6 +159,15 @@ def _narrowed(options: Namespace) -> Json:
     if not any(known.permits(grant, tool) for tool in known.tools.values()):
         raise SetupError(f"That leaves a {grant.scope} grant no tool, so none was issued.")
     return terms
+
+
+def _check_messages(options: Namespace, settings: Settings) -> None:
+    if options.messages and settings.network.chat_did is None:
+        raise SetupError(f"{settings.network.label} has no chat_did, so it has no direct messages.")
+    for name in ",".join(filter(None, [options.tools, *(options.only or ())])).split(","):
+        tools = catalogue().tool_set(name) if name else []
+        if tools and all(tool.needs_messages for tool in tools) and not options.messages:
+            raise SetupError(f"{name} needs --messages, so no grant was issued.")
 
 
 def _only(grant: Grant) -> str | None:
@@ -213,6 +222,7 @@ def stdio_descriptor(account: AccountConfig, port: int, token: str) -> Json:
         default="manage",
         help="what it may do (default: manage)",
     ),
+    option("--messages", action="store_true", help="let it reach direct messages, and list them"),
     _tools_option("--only", "allow only these tools or families of its scope, with commas"),
     _tools_option("--deny", "refuse these tools or families, with commas"),
     option("--transport", choices=TRANSPORTS, help="how the client connects (default: http)"),
@@ -237,6 +247,7 @@ def connection(options: Namespace) -> Report:
     transport = options.transport or host.transports[0]
     if transport not in host.transports:
         raise SetupError(f"{options.host} cannot connect over {transport}. Leave out --transport.")
+    _check_messages(options, settings)
     # What was picked by name is listed, whether or not it is core.
     format, tools = options.format, options.tools or ("full" if options.only else None)
     if options.host:
@@ -247,6 +258,7 @@ def connection(options: Namespace) -> Report:
         options.expires_in,
         scope=options.scope,
         name=options.label,
+        messages=options.messages,
         **_narrowed(options),
         format=format,
         tools=tools,
@@ -264,6 +276,12 @@ def connection(options: Namespace) -> Report:
     issued = f"Issued grant {grant.id}: {grant.scope} on {account.id}."
     for word, names in ("Only", _only(grant)), ("Denied", _denied(grant)):
         issued += f" {word}: {names}." if names else ""
+    if grant.messages and account.limits_under(settings).messages == "off":
+        issued += (
+            f" It reaches direct messages after: at-mcp limits {account.id} --set messages=reply"
+        )
+    elif grant.messages:
+        issued += " It reaches direct messages."
     if options.host:
         data["host"] = {"name": options.host, "where": host.where, "configuration": configuration}
         if not (options.tools or options.only):
@@ -287,11 +305,12 @@ def grants(options: Namespace) -> Report:
             *(each.id, each.account, each.scope, each.format, each.tools, each.issued_at),
             "expired" if each.expired(time.time()) else each.expires_at,
             *(each.result_bytes, each.name, _only(each), _denied(each)),
+            "yes" if each.messages else None,
         )
         for each in issued
     ]
     headings = ["ID", "ACCOUNT", "SCOPE", "FORMAT", "TOOLS", "ISSUED", "EXPIRES", "RESULT BYTES"]
-    headings += ["NAME", "ONLY", "DENY"]
+    headings += ["NAME", "ONLY", "DENY", "MESSAGES"]
     data = {"grants": [grant.described() for grant in issued], "file": str(settings.grants_file)}
     return Report(data, table(headings, rows, "There are no grants."))
 

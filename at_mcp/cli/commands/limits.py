@@ -5,10 +5,10 @@ from argparse import Namespace
 from at_mcp.admin import Backend
 from at_mcp.cli.declaration import NAME, Report, command, option, settings_for, table, with_backend
 from at_mcp.errors import SetupError
-from at_mcp.limits import BUDGETS, KEYS, PRESETS, assignments
+from at_mcp.limits import BUDGETS, KEYS, PRESETS, Limits, assignments
 from at_mcp.protocol.syntax import Json
 
-_OTHER_KEYS = ", ".join(key for key in KEYS if key not in BUDGETS)
+_OTHER_KEYS = ", ".join(key for key in KEYS if key not in (*BUDGETS, "messages"))
 
 
 @command(
@@ -20,7 +20,7 @@ _OTHER_KEYS = ", ".join(key for key in KEYS if key not in BUDGETS)
         action="append",
         default=[],
         help=f"change one, after any preset: N/hour or N/day for {', '.join(BUDGETS)}; "
-        f"a number or true for {_OTHER_KEYS}; off for any",
+        f"a number or true for {_OTHER_KEYS}; reply or start for messages; off for any",
     ),
 )
 def limits(options: Namespace) -> Report:
@@ -51,8 +51,15 @@ def limits(options: Namespace) -> Report:
 
 
 def _table(data: Json) -> str:
-    rows = []
+    rows, limits = [], Limits().changed(data["limits"])
     for key in KEYS:
-        value, usage = data["limits"].get(key, "off"), data["budgets"].get(key, {})
-        rows.append([key, str(value).lower(), usage.get("left"), usage.get("resets_at")])
+        value, usage = limits.value(key), data["budgets"].get(key, {})
+        rows.append(
+            [
+                key,
+                "off" if value is False else str(value).lower(),
+                usage.get("left"),
+                usage.get("resets_at"),
+            ]
+        )
     return table(("LIMIT", "VALUE", "LEFT", "RESETS"), rows)

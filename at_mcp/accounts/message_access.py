@@ -1,0 +1,27 @@
+"""Who may reach an account's direct messages. The network, the account and the grant must agree."""
+
+from at_mcp.accounts.call import Call
+from at_mcp.errors import CallError, Code
+from at_mcp.protocol.network import Network
+
+
+def check_chat_service(network: Network) -> None:
+    if network.chat_did is None:
+        raise CallError(Code.not_served, f"{network.label} has no service for direct messages.")
+
+
+def check_message_access(call: Call) -> None:
+    check_chat_service(call.network)
+    if not call.caller.grant.messages:
+        raise CallError(Code.limit_refused, "This grant has no access to direct messages.")
+    if call.identity.account.limits_under(call.runtime.settings).messages == "off":
+        reason = "Direct messages are off for this account."
+        raise CallError(Code.limit_refused, reason, limit="messages")
+
+
+def has_message_access(call: Call) -> bool:
+    try:
+        check_message_access(call)
+    except CallError:
+        return False
+    return True
