@@ -57,6 +57,12 @@ class Code(Enum):
     idempotency_key_reused = "change_argument", "Use a new key for a new post."
     saved_settings_unreadable = "now", "Call again, or give reply_rule and quotes yourself."
     secret_in_text = "change_argument", "Nothing was sent. Leave it out, and tell the operator."
+    messages_not_permitted = (
+        "no",
+        "The operator must make one in the app, under Settings, Privacy and security, App "
+        "passwords, with access to direct messages allowed, and give it to `at-mcp update`.",
+    )
+    message_refused = "no", "Nothing was sent or spent. Respect the other side's choice."
     not_served = "no", "Use another tool."
     membership_not_supported = "no", "Only delve has memberships."
     invite_codes_not_supported = "no", "Only delve has invite codes."

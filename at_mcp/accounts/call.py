@@ -12,6 +12,7 @@ from twisted.internet.defer import Deferred, DeferredLock
 from at_mcp.accounts.config import AccountConfig
 from at_mcp.accounts.directory import RESOLVE_HANDLE, resolved_did, unresolved
 from at_mcp.accounts.grants import Grant, IssuedGrant
+from at_mcp.accounts.login import reaches_messages
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.accounts.session import Session
 from at_mcp.accounts.shown import ShownPosts
@@ -26,6 +27,7 @@ from at_mcp.social.style import Style
 from at_mcp.store.quota import Quota
 from at_mcp.store.sessions import Tokens
 from at_mcp.util.deferreds import Deadline, KeyedLock, SingleFlight
+from at_mcp.xrpc import chat
 from at_mcp.xrpc.client import Host
 
 T = TypeVar("T")
@@ -200,7 +202,7 @@ class Call:
             asking = self.runtime.xrpc.query(host, nsid, parameters, tokens.access, routed)
             return self.deadline.bound(asking)
 
-        return await self._authorized(method, attempt)
+        return await self._authorized(method, attempt, reading=True)
 
     async def pages(self, method: Method, /, **parameters: object) -> AsyncIterator[Json]:
         """Each page of a read, until its cursor is missing or repeats. An empty one is no end."""
@@ -295,7 +297,23 @@ class Call:
         return ",".join([f"{own};redact", *others[:MAX_LABELERS]])
 
     async def _authorized(
-        self, method: Method, attempt: Callable[[Tokens], Awaitable[Json]]
+        self, method: Method, attempt: Callable[[Tokens], Awaitable[Json]], reading: bool = False
+    ) -> Json:
+        if method.route is not Route.chat:
+            return await self._attempt(method, attempt)
+        # A PDS would refuse such a token only the older of the chat methods.
+        if not reaches_messages((await self.ready()).access):
+            raise chat.not_permitted()
+        try:
+            return await self._attempt(method, attempt, again_after_401=reading)
+        except Refused as refusal:
+            raise chat.named(refusal) from None
+
+    async def _attempt(
+        self,
+        method: Method,
+        attempt: Callable[[Tokens], Awaitable[Json]],
+        again_after_401: bool = True,
     ) -> Json:
         """Make `attempt`, and once more only if our own PDS has refused its token."""
         relayed = method.may_be_relayed
@@ -304,10 +322,15 @@ class Call:
             return await attempt(tokens)
         except (Refused, CredentialRefused) as refusal:
             await session.check_refusal(tokens, refusal, relayed, self.deadline)
+            # It may have been the other service's, even though our token has lapsed since.
+            final = not again_after_401 and refusal.details.get("http_status") == 401
         if self.caller.background:
             # Its permit covered neither asking the PDS why, nor a second attempt.
             session.limits.charge(2)
         tokens = await self.deadline.bound(session.renewed(tokens))
+        if final:
+            reason = "The request was refused, and the account's session has been renewed since."
+            raise Refused(Code.upstream_failed, reason, advice="Nothing changed; call again.")
         try:
             return await attempt(tokens)
         except (Refused, CredentialRefused) as refusal:

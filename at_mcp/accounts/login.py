@@ -286,3 +286,11 @@ class Login:
         # Counted from now, since the service's clock need not agree with ours.
         lifetime = max(claims.exp - claims.iat, 2 * _RENEW_EARLY_SECONDS)
         return float(self.runtime.clock.seconds() + lifetime - _RENEW_EARLY_SECONDS)
+
+
+def reaches_messages(access: str) -> bool:
+    """False only for a token that says it came from an app password without that access."""
+    try:
+        return get_jwt_payload(access).scope != "com.atproto.appPass"
+    except (InvalidTokenError, ValueError):
+        return True

@@ -5,7 +5,7 @@ from typing import Self
 
 from attrs import evolve, frozen
 
-from at_mcp.protocol.network import Network
+from at_mcp.protocol.network import CHAT, Network
 
 
 class Route(Enum):
@@ -19,12 +19,13 @@ class Route(Enum):
     preferences = auto()
     # The service that the method's `service` names.
     named = auto()
+    chat = auto()
 
 
 @frozen
 class Method:
     """
-    An XRPC method. Make one with `pds`, `appview` or `preferences`, and reroute it with `via`.
+    An XRPC method. Make one with `pds`, `appview`, `preferences` or `chat`; `via` reroutes it.
 
     A `namespaced` name lacks the network's namespace, as in `feed.getTimeline`. Any other is whole.
     """
@@ -46,6 +47,11 @@ class Method:
     def preferences(cls, name: str) -> Self:
         return cls(name, Route.preferences, namespaced=True)
 
+    @classmethod
+    def chat(cls, name: str) -> Self:
+        """Such as `convo.getLog`. Its `name` is then whole: chat has one namespace everywhere."""
+        return cls(f"{CHAT}.{name}", Route.chat, namespaced=False)
+
     def via(self, service: str) -> Self:
         """The same method, for the PDS to pass on to a `DID#id`, such as a labeler."""
         return evolve(self, route=Route.named, service=service)
@@ -60,6 +66,8 @@ class Method:
 
     def headers(self, network: Network, pds: str) -> dict[str, str]:
         """Those that tell the PDS at `pds` where to send it."""
+        if self.route is Route.chat:
+            return {"atproto-proxy": f"{network.chat_did}#bsky_chat"}
         elsewhere = network.appview_keeps_preferences and pds != network.pds
         if self.route is Route.appview or (self.route is Route.preferences and elsewhere):
             return {"atproto-proxy": f"{network.appview_did}#bsky_appview"}

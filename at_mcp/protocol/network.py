@@ -15,6 +15,7 @@ from at_mcp.protocol import syntax
 from at_mcp.util.escaping import quote
 
 BUILT_IN = ("bluesky", "delve")
+CHAT = "chat.bsky"
 PICTURES_WITHOUT_GALLERY = 4
 _Positive = Annotated[int, msgspec.Meta(gt=0)]
 
@@ -74,6 +75,8 @@ class Network:
         return nsid.removeprefix(f"{self.namespace}.")
 
     def serves(self, name: str) -> bool:
+        if name.startswith(f"{CHAT}.") and self.chat_did is None:
+            return False
         return name not in self.not_served and all(
             name not in vocabulary.own
             for namespace, vocabulary in _vocabularies().items()

@@ -13,11 +13,13 @@ from twisted.internet.defer import Deferred, ensureDeferred
 from twisted.internet.interfaces import IReactorTime
 
 from at_mcp.errors import Code, CredentialRefused, Indeterminate, Refused, Unreadable, UpstreamError
+from at_mcp.protocol.network import CHAT
 from at_mcp.protocol.syntax import Json, format_time, is_loopback
 from at_mcp.util import codec
 from at_mcp.util.escaping import excerpt
+from at_mcp.xrpc import chat
 from at_mcp.xrpc.http import Answer, AnswerLost, AnswerTooLarge, Http, NeverSent, Request
-from at_mcp.xrpc.rate_limits import HostLimits, seconds_to_wait, time_in
+from at_mcp.xrpc.rate_limits import HostLimits, names_a_wait, seconds_to_wait, time_in
 from at_mcp.xrpc.streaming import FilePart
 
 _PROBE_SECONDS = 5
@@ -96,6 +98,7 @@ class Xrpc:
         answer = await self._exchange(request)
         address_only = "atproto-proxy" not in request.headers and method != _MAY_BE_PROXIED
         self.limits(host).heard(answer.headers, address_only)
+        self._check_chat_limit(method, answer, token)
         return body_of(self._successful(answer, [token]))
 
     async def procedure(
@@ -118,6 +121,7 @@ class Xrpc:
         request = Request("POST", url, sent, data, public_only=host.public_only)
         answer, limits = await self._exchange(request), self.limits(host)
         bucket = limits.heard(answer.headers, address_only=False)
+        self._check_chat_limit(method, answer, token)
         if account is not None:
             kind, _ = _cost(method, body)
             if answer.status == HTTPStatus.TOO_MANY_REQUESTS:
@@ -175,6 +179,12 @@ class Xrpc:
                 return await self.download(moved, max_bytes)
         self._successful(answer)
         return Blob(answer.body, answer.headers.get("content-type", "").split(";")[0].strip())
+
+    def _check_chat_limit(self, method: str, answer: Answer, token: str | None) -> None:
+        """The chat service's 429 says nothing about the PDS, so none of it is kept."""
+        limited = answer.status == HTTPStatus.TOO_MANY_REQUESTS and method.startswith(f"{CHAT}.")
+        if limited and not names_a_wait(answer.headers):
+            raise chat.limited(failure_of(answer, [token], self.clock.seconds()))
 
     def _probe(self, host: Host) -> Deferred[Any]:
         asking = ensureDeferred(self.query(host, "com.atproto.server.describeServer", {}))

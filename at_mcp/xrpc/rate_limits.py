@@ -91,6 +91,11 @@ def _seconds_to_reset(headers: Mapping[str, str], now: float) -> float | None:
     return min(max(reset - (time_in(headers) or now), 0), _LONGEST_WAIT_SECONDS)
 
 
+def names_a_wait(headers: Mapping[str, str]) -> bool:
+    """Whether a 429 says when it ends."""
+    return "retry-after" in headers or _whole(headers, "ratelimit-remaining") == 0
+
+
 def seconds_to_wait(headers: Mapping[str, str], now: float) -> int:
     """After a 429. One that a PDS passes on comes with the PDS's own bucket, which has room."""
     waits: list[float | None] = [_whole(headers, "retry-after")]
