@@ -157,6 +157,47 @@ class Person:
     def follow(self, other):
         return self.create("app.bsky.graph.follow", subject=other.did)
 
+    def block(self, other):
+        return self.create("app.bsky.graph.block", subject=other.did)
+
+    def permit_messages(self):
+        """Swap `app_password` for one with access to messages. Returns the person."""
+        given = {"name": "messages", "privileged": True}
+        made = self.procedure("com.atproto.server.createAppPassword", **given)
+        self.app_password = made["password"]
+        return self
+
+    def allow_incoming(self, whom="all"):
+        """Say who may write: `all`, `following` or `none`. Returns the person."""
+        collection = "chat.bsky.actor.declaration"
+        record = {"$type": collection, "allowIncoming": whom}
+        given = {"repo": self.did, "collection": collection, "rkey": "self", "record": record}
+        self.procedure("com.atproto.repo.putRecord", **given)
+        return self
+
+    def chat(self, method, **given):
+        """`method` follows `chat.bsky.convo.`, or else `chat.bsky.`, as `group.createGroup`."""
+        headers = {"atproto-proxy": f"{self.network.services['chat_did']}#bsky_chat"}
+        nsid = f"chat.bsky.{method}" if "." in method else f"chat.bsky.convo.{method}"
+        if nsid.split(".")[-1].startswith(("get", "list")):
+            return self.request("GET", nsid, headers, params=given)
+        return self.request("POST", nsid, headers, json=given)
+
+    def conversation(self, other):
+        """The id of the one between the two, which this opens if need be."""
+        return self.chat("getConvoForMembers", members=[other.did])["convo"]["id"]
+
+    def message(self, to, text="hello", **fields):
+        """`to` is a person or a conversation's id. Returns the message, with its `convoId`."""
+        convo = to if isinstance(to, str) else self.conversation(to)
+        sent = self.chat("sendMessage", convoId=convo, message={"text": text, **fields})
+        return sent | {"convoId": convo}
+
+    def messages(self, to):
+        """The last hundred of a conversation, oldest first. `to` is as for `message`."""
+        convo = to if isinstance(to, str) else self.conversation(to)
+        return self.chat("getMessages", convoId=convo, limit=100)["messages"][::-1]
+
     def rename(self):
         self.handle = f"new-{self.handle}"
         self.procedure("com.atproto.identity.updateHandle", handle=self.handle)

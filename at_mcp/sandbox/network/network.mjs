@@ -30,11 +30,12 @@ const { scrypt } = crypto
 crypto.scrypt = (password, salt, length, done) => scrypt(password, salt, length, { N: 16 }, done)
 confineToLoopback()
 
-const [databases, { TestNetwork }, { SignJWT }, { MAX_VIDEO_BYTES, startVideoService }] = await Promise.all([
+const [databases, { TestNetwork }, { SignJWT }, { MAX_VIDEO_BYTES, startVideoService }, { startChatService }] = await Promise.all([
   startDatabases(['bsync', 'appview', 'ozone']),
   load('@atproto/dev-env'),
   load('jose'),
   import('./video.mjs'),
+  import('./chat.mjs'),
 ])
 
 // TestNetwork insists on this variable and never connects to it.
@@ -59,6 +60,7 @@ const { plc, pds, bsky, ozone } = network
 const second = await startSecondPds(network, pdsOptions)
 const cardUrl = await startCardService()
 const video = await startVideoService(plc.url)
+const chat = await startChatService(plc.url, bsky.url, [pds, second.pds])
 const hosts = { first: { server: pds, domain: '.test' }, second: { server: second.pds, domain: SECOND_DOMAIN } }
 
 async function settle() {
@@ -144,6 +146,7 @@ const routes = {
   },
 
   'POST /video': video.control,
+  'POST /chat': chat.control,
 
   // The PDS fixes token lifetimes, so this re-signs a token with a past expiry.
   'POST /expire': async ({ token }) => {
@@ -201,6 +204,8 @@ const description = {
   card_url: cardUrl,
   video_url: video.url,
   video_did: video.did,
+  chat_url: chat.url,
+  chat_did: chat.did,
   firehose_url: `ws://localhost:${pds.port}/xrpc/com.atproto.sync.subscribeRepos`,
   control_url: `http://${LOOPBACK}:${control.address().port}`,
 }
