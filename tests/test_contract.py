@@ -1,11 +1,13 @@
 """What the fake PDS and the reference servers must both do. Each test runs on each."""
 
+import re
 import time
 from base64 import b32decode, b64decode
 from hashlib import sha256
 
 import httpx
 import pytest
+from attrs import evolve
 
 from at_mcp.protocol.records import record_cid
 from support.pictures import swatch
@@ -166,3 +168,72 @@ def test_mentions_are_listed_newest_first_in_pages(network, bob, carol):
     assert listed(reasons=["like"])[0] == []
     [view] = carol.query("app.bsky.feed.getPosts", uris=made[:1])["posts"]
     assert (view["uri"], view["author"]["handle"]) == (made[0], bob.handle)
+
+
+def chat_refusal(person, method, **given):
+    with pytest.raises(AssertionError) as caught:
+        person.chat(method, **given)
+    return re.search(r'"error": ?"(\w+)"', str(caught.value))[1]
+
+
+def test_messages_need_the_proxy_and_an_app_password_with_access(bob):
+    def logged_in():
+        renewed = ask(bob, "server.refreshSession", log_in(bob)[1]["refreshJwt"])[1]
+        return evolve(bob, token=renewed["accessJwt"])
+
+    with pytest.raises(AssertionError, match=r"InvalidToken.*Bad token method"):
+        logged_in().chat("listConvos")
+    bob.permit_messages()
+    assert logged_in().chat("listConvos") == {"convos": []}
+    with pytest.raises(AssertionError, match="MethodNotImplemented"):
+        bob.query("chat.bsky.convo.listConvos")
+
+
+def test_a_recipient_chooses_who_may_write(bob, carol):
+    def refusal():
+        assert bob.chat("getConvoAvailability", members=[carol.did]) == {"canChat": False}
+        return chat_refusal(bob, "getConvoForMembers", members=[carol.did])
+
+    assert refusal() == "NotFollowedBySender"
+    carol.allow_incoming("none").follow(bob)
+    assert refusal() == "MessagesDisabled"
+    carol.allow_incoming("following")
+    assert bob.chat("getConvoAvailability", members=[carol.did]) == {"canChat": True}
+    again = {"convoId": bob.message(carol)["convoId"], "message": {"text": "again"}}
+    assert carol.chat("listConvos")["convos"][0]["status"] == "accepted"
+    carol.block(bob)
+    assert chat_refusal(bob, "sendMessage", **again) == "BlockedActor"
+    assert chat_refusal(carol, "sendMessage", **again) == "BlockedSubject"
+    assert chat_refusal(bob, "getConvo", convoId="none") == "InvalidConvo"
+
+
+def test_each_sending_makes_a_message_and_enters_both_logs(bob, carol):
+    convo = bob.conversation(carol.allow_incoming())
+    assert carol.chat("listConvos")["convos"] == []
+    before = bob.chat("getConvo", convoId=convo)["convo"]["rev"]
+    start = carol.chat("getLog")["cursor"]
+    first, second = bob.message(convo), bob.message(convo)
+    assert before < first["rev"] < second["rev"] and carol.chat("getLog")["logs"] == []
+    [view] = carol.chat("listConvos", status="request", readState="unread")["convos"]
+    assert (view["rev"], view["unreadCount"]) == (second["rev"], 2)
+    assert {each["handle"] for each in view["members"]} == {bob.handle, carol.handle}
+
+    astray = {"text": "hi", "replyTo": {"messageId": "none"}}
+    assert (
+        chat_refusal(carol, "sendMessage", convoId=convo, message=astray) == "ReplyTargetNotFound"
+    )
+    third = carol.message(convo, "hi", replyTo={"messageId": first["id"]})
+    assert (third["sender"], third["replyTo"]["id"]) == ({"did": carol.did}, first["id"])
+    page = bob.chat("getMessages", convoId=convo, limit=2)
+    rest = bob.chat("getMessages", convoId=convo, cursor=page["cursor"])
+    ids = [each["id"] for each in (first, second, third)]
+    assert [each["id"] for each in page["messages"] + rest["messages"]] == ids[::-1]
+    assert "cursor" not in rest and rest["relatedProfiles"][0]["handle"] == bob.handle
+
+    log = carol.chat("getLog", cursor=start)
+    assert [each["$type"].split("#log")[1] for each in log["logs"]] == [
+        *("BeginConvo", "CreateMessage", "CreateMessage", "AcceptConvo", "CreateMessage")
+    ]
+    assert [each["message"]["id"] for each in log["logs"] if "message" in each] == ids
+    assert carol.chat("getLog", cursor=log["cursor"]) == {"logs": [], "cursor": third["rev"]}
+    assert len(bob.chat("getLog", cursor=second["rev"])["logs"]) == 1

@@ -25,6 +25,8 @@ class Home:
     groups: dict = field(factory=lambda: {FIRST_PDS: FIRST_PDS})
     # The host at which each of its app passwords was made.
     passwords: dict = field(factory=dict)
+    # Those of them that reach messages.
+    privileged: set = field(factory=set)
 
     def status_at(self, host):
         return self.status if host == self.host else "deactivated"
@@ -46,9 +48,11 @@ class Home:
         self.host = new
         self.absences += 1
 
-    def make_password(self, host):
+    def make_password(self, host, privileged=True):
         password = f"password {len(self.passwords)} of {self.did}"
         self.passwords[password] = host
+        if privileged:
+            self.privileged.add(password)
         return password
 
 

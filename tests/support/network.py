@@ -13,6 +13,7 @@ from attrs import define, evolve
 
 from at_mcp.protocol.syntax import format_time
 from at_mcp.sandbox.launcher import LAUNCHER
+from support.chat import CHAT_DID
 from support.loopback import LoopbackPds
 from support.pds import PASSWORD
 
@@ -69,6 +70,7 @@ class FakeNetwork:
         self.pds = LoopbackPds()
         self.services = dict.fromkeys(("pds_url", "plc_url", "appview_url"), self.pds.url)
         self.services |= {"appview_did": "did:plc:appview", "labeler_did": "did:plc:labeler"}
+        self.services["chat_did"] = CHAT_DID
 
     def control(self, route, did, applied, host):
         assert route == "takedown"

@@ -12,11 +12,12 @@ from collections import defaultdict
 from itertools import count
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from attrs import define, field, frozen
+from attrs import Factory, define, field, frozen
 
 from at_mcp.protocol.records import record_cid
 from at_mcp.protocol.syntax import format_time
 from at_mcp.xrpc.http import Answer
+from support import chat
 from support.hosting import DIRECTORY, Home
 from support.notifications import Notifications
 
@@ -29,7 +30,7 @@ _PUBLIC = ("getRecord", "listRecords")
 _TOKENLESS = ("createSession", "getRepoStatus", "resolveHandle", "describeServer")
 _NOT_XRPC = ("document", "health", "events")
 _KEY_DIGITS = str.maketrans("01234567", "abcdefgh")
-_LISTS = ("reasons", "uris", "actors")
+_LISTS = ("reasons", "uris", "actors", "members")
 
 
 def did_of(name):
@@ -54,6 +55,7 @@ class Asked:
     arguments: dict
     token: str
     call: object
+    proxy: str | None = None
 
     @property
     def points(self):
@@ -78,6 +80,8 @@ class Token:
     did: str
     host: str
     scope: str
+    # Whether it reaches messages.
+    privileged: bool
 
 
 @define(slots=False)
@@ -87,7 +91,7 @@ class FakePds:
     seconds: object
     homes: dict = field(factory=dict)
     limits: object = None
-    # Told of each request that changes a repository.
+    # Told of each request that changes a repository, or sends a message.
     changed: object = lambda asked: None
     token_seconds: int = 7200
     # The reference PDS lets a refresh token be used again for a while. Others need not.
@@ -105,6 +109,7 @@ class FakePds:
     refresh: dict = field(factory=dict)
     # When each account last had a login refused for being suspended.
     turned_away: dict = field(factory=dict)
+    chat: object = Factory(chat.Chat, takes_self=True)
     _tokens: dict = field(factory=dict)
     _indexed: float = 0
     _serial: count = field(factory=count)
@@ -115,8 +120,8 @@ class FakePds:
         self.homes[home.did] = home
         return home
 
-    def honour(self, token, did, host, scope):
-        self._tokens[token] = Token(did, host, scope)
+    def honour(self, token, did, host, scope, privileged=True):
+        self._tokens[token] = Token(did, host, scope, privileged)
         lasts = self.token_seconds if scope == "access" else float("inf")
         getattr(self, scope)[token] = int(self.seconds()) + lasts
 
@@ -136,7 +141,8 @@ class FakePds:
         did = self._did(next(names, owner))
         if method == "createRecord":
             given.setdefault("rkey", f"3k{next(self._serial):011o}".translate(_KEY_DIGITS))
-        return Asked(f"{url.scheme}://{url.netloc}", did, method, given, token, call)
+        proxy = request.headers.get("atproto-proxy")
+        return Asked(f"{url.scheme}://{url.netloc}", did, method, given, token, call, proxy)
 
     def _did(self, name):
         if name in self.homes:
@@ -152,12 +158,27 @@ class FakePds:
 
     def serve(self, asked):
         """As `handle`, past the rate limits."""
+        if asked.method in chat.METHODS and asked.proxy == f"{chat.CHAT_DID}#bsky_chat":
+            return self._objection(asked) or self._pass_to_chat(asked)
         if not hasattr(self, f"_{asked.method}"):
             return _refusal("MethodNotImplemented", 501)
         result = self._objection(asked) or getattr(self, f"_{asked.method}")(asked)
         if self.outage and asked.method in (*_WRITING, *_PUBLIC):
             return _refusal("UpstreamFailure", 502)
         return result if isinstance(result, Answer) else answer(200, result)
+
+    def _pass_to_chat(self, asked):
+        if not self._tokens[asked.token].privileged:
+            return _refusal("InvalidToken", message="Bad token method")
+        if asked.host != self.homes[asked.did].host:
+            return _refusal("BadJwtSignature", 401)
+        try:
+            result = getattr(self.chat, asked.method)(asked.did, **asked.arguments)
+        except chat.Refused as refused:
+            return _refusal(*refused.args)
+        if asked.method == "sendMessage":
+            self.changed(asked)
+        return answer(200, result)
 
     def _objection(self, asked):
         """What the reference PDS has against a request's token, or its account."""
@@ -238,25 +259,31 @@ class FakePds:
         known = self._did(given["identifier"])
         if suspended or not known or home.passwords.get(given["password"]) != asked.host:
             return _refusal("AuthenticationRequired", 401)
-        return self._issue(asked)
+        return self._issue(asked, given["password"] in home.privileged)
+
+    def _createAppPassword(self, asked):
+        given = asked.arguments
+        password = self.homes[asked.did].make_password(asked.host, given.get("privileged", False))
+        return {"name": given["name"], "password": password}
 
     def _refreshSession(self, asked):
         if self.refreshes_once:
             self._deleteSession(asked)
-        return self._issue(asked)
+        return self._issue(asked, self._tokens[asked.token].privileged)
 
     def _deleteSession(self, asked):
         del self.refresh[asked.token]
         return {}
 
-    def _issue(self, asked):
+    def _issue(self, asked, privileged):
         now, session = int(self.seconds()), self._getSession(asked)
         claims = {"sub": asked.did, "iat": now, "exp": now + self.token_seconds}
-        for scope in ("access", "refresh"):
-            claims |= {"scope": scope, "jti": next(self._serial)}
+        kind = "appPassPrivileged" if privileged else "appPass"
+        for scope, claimed in (("access", kind), ("refresh", "refresh")):
+            claims |= {"scope": f"com.atproto.{claimed}", "jti": next(self._serial)}
             payload = urlsafe_b64encode(json.dumps(claims).encode())
             session[f"{scope}Jwt"] = token = f"e30.{payload.decode().rstrip('=')}.made-up0"
-            self.honour(token, asked.did, asked.host, scope)
+            self.honour(token, asked.did, asked.host, scope, privileged)
         return session
 
     def _getPreferences(self, asked):
