@@ -1,7 +1,13 @@
 """Who may reach an account's direct messages. The network, the account and the grant must agree."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from twisted.internet.defer import CancelledError
+
 from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code
+from at_mcp.protocol.methods import Method
 from at_mcp.protocol.network import Network
 
 
@@ -25,3 +31,20 @@ def has_message_access(call: Call) -> bool:
     except CallError:
         return False
     return True
+
+
+async def probe_chat_service(call: Call) -> None:
+    check_chat_service(call.network)
+    await call.query(Method.chat("convo.listConvos"), limit=1)
+
+
+@contextmanager
+def discreetly() -> Iterator[None]:
+    """A fault within is logged by its type and traceback, as its words may quote a message."""
+    try:
+        yield
+    except (CallError, CancelledError):
+        raise
+    except Exception as fault:
+        withheld = RuntimeError(f"{type(fault).__name__}, while handling a direct message")
+        raise withheld.with_traceback(fault.__traceback__) from None

@@ -16,8 +16,10 @@ from at_mcp.accounts.grants import Grant
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.errors import CallError, Code, CredentialRefused, Refused
 from at_mcp.protocol.methods import Method
+from at_mcp.protocol.network import CHAT
 from at_mcp.protocol.records import Record, record_cid
 from at_mcp.protocol.syntax import AtUri, Json, format_time
+from at_mcp.social.fields import child
 from at_mcp.store.activity import Activity, ActivityRow, Kind
 from at_mcp.store.effects import Effect, PreferencesEffect, ProcedureEffect, RecordEffect
 from at_mcp.util.deferreds import Deadline
@@ -27,7 +29,13 @@ Inverse = tuple[str, Json]
 # A disk that is full or silent must not stop a mute or a deletion.
 _PATIENCE_SECONDS = 2
 _PUT_PREFERENCES = "actor.putPreferences"
-_ACKNOWLEDGEMENTS = ("notification.updateSeen", "feed.sendInteractions")
+SEND_MESSAGE = f"{CHAT}.convo.sendMessage"
+_ACKNOWLEDGEMENTS = (
+    "notification.updateSeen",
+    "feed.sendInteractions",
+    f"{CHAT}.convo.updateRead",
+    f"{CHAT}.convo.updateAllRead",
+)
 _KINDS: dict[str | None, Kind] = {
     "feed.post": "posts",
     "feed.like": "likes",
@@ -44,6 +52,7 @@ class Summary:
     target: str | None = None
     text: str | None = None
     public: bool = False
+    private_text: str | None = None
 
 
 @define(eq=False)
@@ -56,6 +65,9 @@ class Trail:
     tool: str = "undo"
     # As the call last read them, which is what its writes replace.
     preferences: list[Json] = field(factory=list, init=False)
+    # The other account of a conversation, which no request to the chat service names.
+    correspondent: str | None = field(default=None, init=False)
+    _private_text: str | None = field(default=None, init=False)
     _records: dict[str, Json] = field(factory=dict, init=False)
     _effects: list[Effect] = field(factory=list, init=False)
     _at: str | None = field(default=None, init=False)
@@ -139,14 +151,17 @@ class Trail:
                 kind = "deletes" if first.action == "delete" else _KINDS.get(collection, "other")
                 public = kind == "posts" and first.confirmed and bool(text)
             case [ProcedureEffect(body=body), *_]:
-                target, kind = _target(body), "other"
+                subject, target, kind = body.get("convoId"), _target(body), "other"
+                if any(getattr(each, "method", None) == SEND_MESSAGE for each in effects):
+                    kind = "messages"
             case [_, *_]:
                 kind = "other"
         return evolve(
             blank,
             subject=subject if kind == "posts" else summary.subject or subject,
-            target=target or summary.target,
+            target=target or self.correspondent or summary.target,
             text=text if isinstance(text, str) else summary.text,
+            private_text=self._private_text or summary.private_text,
             kind=kind,
             public=public,
             effects=tuple(effects),
@@ -159,7 +174,18 @@ class Trail:
             before, after = self.preferences, body["preferences"]
             yield PreferencesEffect(_differing(before, after), _differing(after, before))
         elif method.name not in _ACKNOWLEDGEMENTS and inverse != (method.name, body):
-            yield ProcedureEffect(method.name, body, *(inverse or (None, None)))
+            yield ProcedureEffect(method.name, self._set_apart(body), *(inverse or (None, None)))
+
+    def _set_apart(self, body: Json) -> Json:
+        """`body` without the words of a message, or of a report that may quote one."""
+        match body:
+            case {"convoId": _, "message": {"text": str(words)}, **rest}:
+                self._private_text = words
+                return {"convoId": body["convoId"], **rest}
+            case {"reason": str(words), **rest} if "convoId" in child(body, "subject"):
+                self._private_text = words
+                return rest
+        return body
 
     def _record_effect(self, write: Json) -> RecordEffect:
         uri = str(AtUri(self._did, write["collection"], write["rkey"]))

@@ -8,7 +8,7 @@ import difflib
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 from twisted.internet.defer import DeferredLock
 from twisted.internet.threads import deferToThread
 
@@ -17,6 +17,7 @@ from at_mcp.accounts.config import AccountConfig, Credentials, editing_accounts,
 from at_mcp.accounts.enrolment import confirm_some, enrol, examine, named_in, try_again
 from at_mcp.accounts.grants import Grant, GrantFile
 from at_mcp.accounts.identity import IdentityService
+from at_mcp.accounts.message_access import probe_chat_service
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.admin.bot_label import bot_hint, label_as_bot
@@ -219,15 +220,23 @@ class Operations:
 
     @_offered
     async def call(
-        self, name: str, tool: str, arguments: object, caller: Caller | None = None
+        self,
+        name: str,
+        tool: str,
+        arguments: object,
+        caller: Caller | None = None,
+        messages: bool = False,
     ) -> Json:
         """Whoever gives a `caller` settles it. Otherwise, to return is to answer."""
         if caller is None:
             with self.new_caller().answering() as caller:
-                return await self.call(name, tool, arguments, caller)
+                return await self.call(name, tool, arguments, caller, messages)
         if tool not in (tools := self.toolbox.catalogue.tools):
             [nearest] = difflib.get_close_matches(tool, tools, n=1, cutoff=0)
             raise SetupError(f"No tool is named {excerpt(tool)}. Did you mean {nearest}?")
+        if tools[tool].needs_messages and not messages:
+            raise SetupError(f"{tool} reaches direct messages. To allow that, add --messages.")
+        caller.grant = evolve(caller.grant, messages=messages)
         identity = await self._started(name)
 
         async def find_identity() -> IdentityService:
@@ -239,6 +248,13 @@ class Operations:
     @_offered
     async def examine(self, name: str) -> Json:
         return await examine(await self._started(name), self.new_caller())
+
+    @_offered
+    async def examine_messages(self, name: str) -> Json:
+        """Fails unless the chat service answers the account."""
+        identity = await self._started(name)
+        await identity.run(self.new_caller(), probe_chat_service)
+        return {}
 
     @_offered
     async def bot_hint(self, name: str) -> Json:
@@ -256,11 +272,13 @@ class Operations:
         return {}
 
     @_offered
-    async def activity(self, name: str, limit: int, **selection: Any) -> Json:
+    async def activity(
+        self, name: str, limit: int, messages: bool = False, **selection: Any
+    ) -> Json:
         """`selection` holds the fields of a `Selection`."""
         did = (await self.roster.named(name)).did
         rows = await Activity(self.runtime.database).select(did, Selection(**selection), limit)
-        return {"activity": [row.described() for row in rows]}
+        return {"activity": [row.described(messages) for row in rows]}
 
     @_offered
     async def undo(

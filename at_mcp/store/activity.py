@@ -24,10 +24,10 @@ _EXPIRED_AT_ONCE = 100
 _PUBLIC_CHARACTERS = 500
 _COLUMNS = (
     "at, caller, tool, outcome, subject, text, label, target, kind, public, effects,"
-    " times, undone_at, number"
+    " times, undone_at, number, private_text"
 )
 
-Kind = Literal["posts", "likes", "reposts", "follows", "deletes", "other"]
+Kind = Literal["posts", "likes", "reposts", "follows", "messages", "deletes", "other"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 
@@ -57,6 +57,8 @@ class ActivityRow:
     undone_at: str | None = None
     # Counts within the account, and is never given twice. 0 until it is saved.
     id: int = 0
+    # In place of `text`, the words of a direct message or of a report about one.
+    private_text: str | None = None
 
     @property
     def shelf(self) -> str:
@@ -64,10 +66,13 @@ class ActivityRow:
             return "writes"
         return "routine" if self.outcome in ("ok", "unchanged") else "refusals"
 
-    def described(self) -> Json:
-        """As the `activity` command prints it."""
+    def described(self, messages: bool = False) -> Json:
+        """As the `activity` command prints it. Only with `messages` is private text there."""
         fields = asdict(self, recurse=False) | {"effects": list(map(effect_json, self.effects))}
-        del fields["public"]
+        del fields["public"], fields["private_text"]
+        fields["private"] = self.private_text is not None
+        if messages:
+            fields["text"] = self.private_text or self.text
         return {"grant" if name == "grant_id" else name: each for name, each in fields.items()}
 
 
@@ -203,7 +208,8 @@ def _insert(
 ) -> None:
     values = asdict(row, recurse=False)
     # Through JSON, since SQLite would refuse half a surrogate pair.
-    words = encode({name: values[name] for name in ("subject", "text", "label", "target")})
+    names = ("subject", "text", "label", "target", "private_text")
+    words = encode({name: values[name] for name in names})
     effects = encode(list(map(effect_json, row.effects)))
     values |= decode(words) | {
         "did": did,
@@ -218,7 +224,7 @@ def _insert(
     sql.execute(
         f"INSERT INTO activity ({_COLUMNS}, did, shelf, size) VALUES (:at, :grant_id, :tool,"
         " :outcome, :subject, :text, :label, :target, :kind, :public, :effects, :times,"
-        " :undone_at, :id, :did, :shelf, :size)",
+        " :undone_at, :id, :private_text, :did, :shelf, :size)",
         values,
     )
     for effect in row.effects:
@@ -231,8 +237,9 @@ def _absorb_repeat(sql: Connection, values: Json) -> int:
     repeated = sql.execute(
         "DELETE FROM activity WHERE did = :did AND number ="
         " (SELECT max(number) FROM activity WHERE did = :did AND shelf = :shelf)"
-        " AND (caller, tool, outcome, subject, target, text, substr(at, 1, 10))"
-        " IS (:grant_id, :tool, :outcome, :subject, :target, :text, substr(:at, 1, 10))"
+        " AND (caller, tool, outcome, subject, target, text, private_text, substr(at, 1, 10))"
+        " IS (:grant_id, :tool, :outcome, :subject, :target, :text, :private_text,"
+        " substr(:at, 1, 10))"
         " RETURNING times",
         values,
     )

@@ -1,11 +1,13 @@
 """Noting every write and every failure, in the log and in the account's activity."""
 
+import re
+
 from attrs import frozen
 from twisted.logger import Logger, LogLevel
 
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.accounts.trail import Summary, Trail
-from at_mcp.protocol.syntax import Json
+from at_mcp.protocol.syntax import Json, is_did, is_handle, tidy_actor
 from at_mcp.store.activity import Activity
 from at_mcp.toolkit.invocation import Outcome
 from at_mcp.toolkit.results import structured
@@ -14,6 +16,9 @@ from at_mcp.util.escaping import defuse
 _SUBJECTS = ("uri", "actor", "subject", "list", "feed", "id")
 _TARGETS = ("reply_to", "quote", *_SUBJECTS, "value", "name")
 _TEXTS = ("text", "description", "reason")
+# The arguments by which any tool names a message or a conversation.
+_PRIVATE = {"message", "conversation"}
+_CHAT_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 _NAME_KEPT, _TEXT_KEPT = 500, 3000
 
 
@@ -73,5 +78,30 @@ def _summary(outcome: Outcome, fields: Json) -> Summary:
     published = fields.get("text") if outcome.tool.publishes and verdict == "ok" else None
     asked = [text for path, text in given.items() if path.rpartition(".")[2] in _TEXTS]
     text = published or ("" if verdict == "unchanged" else "\n\n".join(asked))
+    if outcome.tool.needs_messages or not _PRIVATE.isdisjoint(given):
+        return _private_summary(outcome, fields, text[:_TEXT_KEPT] or None)
     subject, target = named(_SUBJECTS, fields.get("uri")), named(_TARGETS)
     return Summary(subject, target, text[:_TEXT_KEPT] or None, public=bool(published))
+
+
+def _private_summary(outcome: Outcome, fields: Json, text: str | None) -> Summary:
+    """A refused call may have its words in any argument, so only what is a name is kept as one."""
+
+    def named(key: str) -> str:
+        names = (
+            fields.get(key),
+            getattr(outcome.arguments, key, None),
+            outcome.given.texts.get(key),
+        )
+        return next((each.strip() for each in names if isinstance(each, str)), "")
+
+    actor, conversation = tidy_actor(named("actor")), named("conversation")
+    # One word would pass for an id, so the service must have known it.
+    known = _CHAT_ID.fullmatch(conversation) and (
+        outcome.error is None or (outcome.trail and outcome.trail.correspondent)
+    )
+    return Summary(
+        subject=conversation if known else None,
+        target=actor if is_did(actor) or is_handle(actor) else None,
+        private_text=text,
+    )

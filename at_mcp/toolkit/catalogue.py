@@ -126,10 +126,7 @@ class Catalogue:
         return [
             tool
             for tool in self.tool_set(names)
-            if self.permits(grant, tool)
-            and tool.installed
-            and network.serves(tool.options.get("needs", ""))
-            and (network.chat_did or not tool.needs_messages)
+            if self.permits(grant, tool) and tool.installed and tool.served_by(network)
         ]
 
     def listed(self, network: Network, grant: Grant, names: str) -> list[Tool]:

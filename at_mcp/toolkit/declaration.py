@@ -22,6 +22,7 @@ from at_mcp.accounts.call import Call
 from at_mcp.accounts.grants import Scope
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import Code
+from at_mcp.protocol.network import Network
 from at_mcp.social.text import Text
 from at_mcp.xrpc.client import Blob
 
@@ -116,6 +117,10 @@ class Tool:
     @property
     def needs_messages(self) -> bool:
         return self.options.get("messages", False)
+
+    def served_by(self, network: Network) -> bool:
+        lacks_chat = self.needs_messages and network.chat_did is None
+        return network.serves(self.options.get("needs", "")) and not lacks_chat
 
     @property
     def installed(self) -> bool:

@@ -10,7 +10,7 @@ from twisted.internet.defer import Deferred, ensureDeferred
 
 from at_mcp.accounts.call import Call, Caller, not_served
 from at_mcp.accounts.identity import IdentityService
-from at_mcp.accounts.message_access import check_chat_service, check_message_access
+from at_mcp.accounts.message_access import check_chat_service, check_message_access, discreetly
 from at_mcp.accounts.publishing import check_pause_unless_repeating
 from at_mcp.accounts.runtime import CALL_SECONDS, Runtime
 from at_mcp.accounts.trail import Trail
@@ -163,6 +163,8 @@ async def _handle(call: Call, outcome: Outcome, unresolved: Any) -> Any:
         else:
             call.check_pause()
     async with AsyncExitStack() as held:
+        if tool.needs_messages:
+            held.enter_context(discreetly())
         if isinstance(call, WriteCall) and not tool.options.get("prepares"):
             await held.enter_async_context(call.turn())
             call.check_pause()

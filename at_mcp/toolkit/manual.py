@@ -57,7 +57,9 @@ def _tool(tool: Tool, networks: list[Network]) -> str:
     traits = [f"`{tool.scope}`"]
     if tool.publishes:
         traits.append("**quota**")
-    serving = [each for each in networks if each.serves(tool.options.get("needs", ""))]
+    if tool.needs_messages:
+        traits.append("`--messages`")
+    serving = [each for each in networks if tool.served_by(each)]
     traits += [f"not on {each.label}" for each in networks if each not in serving]
     network = serving[0]
     words = [f"({', '.join(traits)})", tool.summary.format(network=network)]

@@ -2,10 +2,12 @@
 
 from contextlib import suppress
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.message_access import has_message_access
 from at_mcp.errors import CallError, Code
+from at_mcp.limits import KEYS, MESSAGE_KEYS
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.syntax import Json
 from at_mcp.social.fields import child, children, flag, number, string
@@ -60,6 +62,8 @@ async def identity_status(call: Call, arguments: NoArguments) -> IdentityStatus:
         with suppress(CallError):
             await call.deadline.within(_LOGIN_WAIT_SECONDS, call.ready())
     problem, limits = identity.problem, identity.account.limits_under(call.runtime.settings)
+    if not has_message_access(call):
+        limits = evolve(limits, **{key: KEYS[key].default for key in MESSAGE_KEYS})
     return IdentityStatus(
         logged_in=identity.ready,
         paused=identity.paused_at is not None,

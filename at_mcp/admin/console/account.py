@@ -7,6 +7,7 @@ from at_mcp.admin.console.health import badges, concerns, explained
 from at_mcp.admin.console.layout import Visit, badge, card, faint, gauge, labelled, theirs, worded
 from at_mcp.admin.console.names import Names, look_up
 from at_mcp.admin.wording import events_of, moment
+from at_mcp.limits import KEYS, Limits
 from at_mcp.protocol.syntax import Json, parse_time
 
 _MOST_EVENTS = 3
@@ -52,16 +53,17 @@ def _allowance(label: str, usage: Json, per: str = "") -> Tag:
 
 
 def _limit(row: Json, key: str) -> Tag:
-    value = row["limits"][key]
+    value = Limits().changed(row["limits"]).value(key)
     if key in row["budgets"]:
-        return _allowance(worded(key), row["budgets"][key], f"per {value.partition('/')[2]}")
-    words = "on" if value is True else f"{value} a day"
+        return _allowance(worded(key), row["budgets"][key], f"per {str(value).partition('/')[2]}")
+    words = "on" if value is True else value if isinstance(value, str) else f"{value} a day"
     return tags.li(tags.span(worded(key)), tags.span(words), class_="spread")
 
 
 def _limits(visit: Visit, row: Json) -> Tag:
     items = [_allowance("Write quota", row["write_quota"])]
-    items += [_limit(row, key) for key in row["limits"]] or [tags.li(faint("No other is set."))]
+    keys = [key for key in KEYS if key in row["limits"] or key in row["budgets"]]
+    items += [_limit(row, key) for key in keys] or [tags.li(faint("No other is set."))]
     change = tags.a("Change…", href=visit.url("accounts", row["id"], "limits"))
     return card(
         "Limits",
@@ -121,6 +123,8 @@ async def _grants(visit: Visit, name: str) -> Tag:
 def grant_terms(visit: Visit, grant: Json) -> Flattenable:
     terms = [f"{grant['scope']} scope"]
     terms += [f"{key} {', '.join(grant[key])}" for key in ("only", "deny") if key in grant]
+    if grant.get("messages"):
+        terms.append("direct messages")
     terms.append(f"issued {grant['issued_at'][:10]}")
     if end := grant.get("expires_at"):
         terms.append("expired" if parse_time(end) <= visit.seconds else f"expires {end[:10]}")

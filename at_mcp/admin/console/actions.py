@@ -5,7 +5,7 @@ An action gives a sentence for the account's page to show, or a page of its own.
 """
 
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, get_args
 
 from twisted.web.template import Tag, tags
 
@@ -13,9 +13,9 @@ from at_mcp.admin.console.account import grant_terms
 from at_mcp.admin.console.layout import Visit, card, hidden, theirs, worded
 from at_mcp.admin.console.undoing import ask_undo, undo
 from at_mcp.errors import SetupError
-from at_mcp.limits import KEYS, PRESETS
+from at_mcp.limits import KEYS, PRESETS, Limits, MessageMode
 
-_HOW = tags.p("Write a budget as 10/hour or 30/day. A blank is off.", class_="faint")
+_HOW = tags.p("Write a budget as 10/hour or 30/day. A blank budget has no bound.", class_="faint")
 
 
 async def _pause(visit: Visit, name: str) -> str:
@@ -77,13 +77,20 @@ async def _revoke(visit: Visit, name: str) -> str:
 
 async def _ask_limits(visit: Visit, name: str, problem: str | None = None) -> Tag:
     """After a `problem`, the form holds what was typed."""
-    given = (await visit.operations.limits(name))["limits"]
+    current = Limits().changed((await visit.operations.limits(name))["limits"])
 
     def setting(key: str) -> Tag:
-        saved = "on" if given.get(key) is True else str(given.get(key, ""))
+        held = getattr(current, key)
+        saved = "on" if held is True else "" if held is None or held is False else str(held)
         value = visit.field(key) if problem else saved
         if KEYS[key].default is False:
             control = tags.input(type="checkbox", name=key, **{"checked": ""} if value else {})
+        elif key == "messages":
+            modes = [
+                tags.option(mode, **{"selected": ""} if mode == value else {})
+                for mode in get_args(MessageMode)
+            ]
+            control = tags.select(modes, name=key)
         else:
             control = tags.input(name=key, value=value, placeholder="off", autocomplete="off")
         meaning = KEYS[key].metadata["meaning"]
@@ -99,7 +106,9 @@ async def _ask_limits(visit: Visit, name: str, problem: str | None = None) -> Ta
                 tags.b(worded(preset)),
                 tags.br(),
                 tags.small(
-                    str(limits).replace(",", ", ") if limits.given() else "Every limit off."
+                    str(limits).replace(",", ", ")
+                    if limits.given()
+                    else "No limit, and no direct messages."
                 ),
             ),
             visit.form(here, tags.button(f"Use {preset}"), preset=preset),

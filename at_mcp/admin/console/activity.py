@@ -32,6 +32,7 @@ _DID = {
     "post": "Posted",
     "post_thread": "Posted in a thread",
     "reply": "Replied",
+    "send_message": "Messaged",
     "like": "Liked",
     "repost": "Reposted",
     "follow": "Followed",
@@ -143,18 +144,20 @@ def _entry(visit: Visit, name: str, row: ActivityRow, names: Names) -> Tag:
         tags.span("by ", theirs(row.label or row.grant_id)),
         f"no. {row.id}",
     ]
+    if row.private_text:
+        facts.append("private")
     if row.subject and row.subject != row.target and not row.undone_at:
         if link := record_link(visit.network, row.subject):
             facts.append(outward("Open", link))
         elif not row.subject.startswith("at://"):
             facts.append(names.of(row.subject))
     # Undo leaves the operator's own writes alone.
-    if row.kind and not row.undone_at and row.grant_id != OPERATOR:
+    if row.kind not in (None, "messages") and not row.undone_at and row.grant_id != OPERATOR:
         undo = tags.a("Undo…", href=visit.url("accounts", name, "undo", id=row.id))
         facts.append(labelled(undo, f"Undo no. {row.id}, {row.tool}"))
     return tags.li(
         tags.div(heading, tags.small(tags.time(row.at[11:16], datetime=row.at)), class_="spread"),
-        tags.blockquote(defuse(row.text)) if row.text else "",
+        tags.blockquote(defuse(text)) if (text := row.private_text or row.text) else "",
         replaced(row),
         tags.p(tags.small(facts[0], [[" · ", each] for each in facts[1:]])),
     )

@@ -6,6 +6,7 @@ from typing import Any
 from attrs import frozen
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.trail import SEND_MESSAGE
 from at_mcp.accounts.writing import WriteCall, adjust_preferences
 from at_mcp.admin.undo.reversal import MOOT, Scene, Verdict, verdict_of
 from at_mcp.errors import CallError, Code
@@ -258,6 +259,8 @@ class SettingReversal:
 
 def why_not(effect: ProcedureEffect) -> str:
     """For an effect with no `SettingReversal`."""
+    if effect.method == SEND_MESSAGE:
+        return "A direct message cannot be taken back from whoever received it."
     if effect.method in _SETTINGS or effect.method == "actor.putPreferences":
         return "What it replaced is not known."
     return "The service has no way to take it back."

@@ -27,7 +27,7 @@ from at_mcp.cli.declaration import (
     with_backend,
 )
 from at_mcp.endpoint.addresses import INTERFACE
-from at_mcp.errors import CallError, SetupError
+from at_mcp.errors import CallError, Code, SetupError
 from at_mcp.protocol.syntax import Json
 from at_mcp.settings import VARIABLES, Settings, absolute_path
 from at_mcp.util.files import check_private
@@ -81,7 +81,7 @@ def _examine(options: Namespace) -> list[Finding]:
         _file("state", settings.state_dir, lambda path: check_private(path, 0o700)),
     ]
     if all(finding.ok for finding in findings):
-        findings += _stranded(settings, accounts)
+        findings += _stranded(settings, accounts) + _unheard(settings, accounts)
         try:
             findings += with_backend(
                 settings, lambda backend: _running(backend, settings, accounts)
@@ -127,6 +127,21 @@ def _stranded(settings: Settings, accounts: list[AccountConfig]) -> list[Finding
             "that name back, or issue new grants and end these with: at-mcp revoke ID",
         )
         for name, grants in lost.items()
+    ]
+
+
+def _unheard(settings: Settings, accounts: list[AccountConfig]) -> list[Finding]:
+    """Accounts that have messages off, though a grant was issued to reach them."""
+    grants = grant_file(settings).load()
+    wanted = {each.account for each in grants if each.messages and not each.expired(time.time())}
+    return [
+        _warning(
+            f"messages {account.id}",
+            "A grant has --messages, but the account has them off. "
+            f"To turn them on: at-mcp limits {account.id} --set messages=reply",
+        )
+        for account in accounts
+        if account.id in wanted and account.limits_under(settings).messages == "off"
     ]
 
 
@@ -219,7 +234,20 @@ async def _login(
     with suppress(CallError, SetupError):
         if hint := (await backend.ask("bot_hint", name=name))["hint"]:
             findings.append(_warning(f"label {name}", hint))
+    if "messages" in row.get("limits", ()):
+        findings.append(await _messages(backend, name))
     return findings, answer["clock_ahead"]
+
+
+async def _messages(backend: Backend, name: str) -> Finding:
+    check = f"messages {name}"
+    try:
+        await backend.ask("examine_messages", name=name)
+    except CallError as error:
+        mend = f"Turn them off: at-mcp limits {name} --set messages=off"
+        unserved = error.code is Code.not_served
+        return Finding(check, False, f"{error.reason} {mend if unserved else error.advice}")
+    return Finding(check, True, "The app password reaches them.")
 
 
 def _password(account: AccountConfig, is_main: bool | None) -> str:

@@ -40,6 +40,11 @@ def _ask(options: Namespace, operation: str, **arguments: object) -> tuple[Json,
     return with_backend(settings_for(options), work)
 
 
+def _messages(options: Namespace) -> Json:
+    """Said only when given, since a daemon that predates an upgrade does not know it."""
+    return {"messages": True} if options.messages else {}
+
+
 def _status_text(answer: Json) -> str:
     rows, notes = [], []
     for row in answer["accounts"]:
@@ -136,6 +141,7 @@ def reconnect(options: Namespace) -> Report:
     NAME,
     option("tool", metavar="TOOL", type=str.lower, help="such as get_timeline"),
     option("arguments", metavar="JSON", nargs="?", help="an object; - reads standard input"),
+    option("--messages", action="store_true", help="let the call reach direct messages"),
 )
 def call(options: Namespace) -> Report:
     """Call any tool as the account, with full scope. Its activity names the operator."""
@@ -157,7 +163,9 @@ def call(options: Namespace) -> Report:
 
 async def _call(backend: Backend, options: Namespace, arguments: object) -> Json:
     async def once(arguments: object) -> Json:
-        return await backend.ask("call", name=options.name, tool=options.tool, arguments=arguments)
+        return await backend.ask(
+            "call", name=options.name, tool=options.tool, arguments=arguments, **_messages(options)
+        )
 
     if options.tool == _UPLOAD and isinstance(arguments, dict) and "wait_seconds" not in arguments:
         terminal = sys.stderr if sys.stderr and sys.stderr.isatty() else None
@@ -174,17 +182,19 @@ async def _call(backend: Backend, options: Namespace, arguments: object) -> Json
     option("--grant", metavar="GRANT", type=str, help="a grant's id or label, or operator"),
     option("--tool", metavar="TOOL", type=str.lower, help="such as follow"),
     option("--before", metavar="ID", type=whole_number(1), help="only what came before this row"),
+    option("--messages", action="store_true", help="show the text of direct messages"),
 )
 def activity(options: Namespace) -> Report:
     """List what an account wrote or was refused, newest first. --json has every value in full."""
     selection = {name: getattr(options, name) for name in ("since", "grant", "tool", "before")}
-    answer, _ = _ask(options, "activity", name=options.name, limit=options.limit + 1, **selection)
+    asked = selection | _messages(options)
+    answer, _ = _ask(options, "activity", name=options.name, limit=options.limit + 1, **asked)
     shown, more = answer["activity"][: options.limit], answer["activity"][options.limit :]
     headings = ("WHEN", "GRANT", "TOOL", "OUTCOME", "SUBJECT", "TEXT", "ID", "DETAILS")
     rows = [
         (
             *(row["at"], row["grant"], row["tool"], row["outcome"], row["subject"]),
-            *(row["text"] and excerpt(row["text"], 60), row["id"], details_of(row) or None),
+            *(_text_of(row), row["id"], details_of(row) or None),
         )
         for row in shown
     ]
@@ -193,6 +203,12 @@ def activity(options: Namespace) -> Report:
     before = shown[-1]["id"] if more else None
     text = table(headings, rows, empty) + f"\nFor older rows, add --before {before}." * bool(more)
     return Report({"activity": shown, "before": before}, text)
+
+
+def _text_of(row: Json) -> str | None:
+    if row["text"]:
+        return excerpt(row["text"], 60)
+    return "(private: add --messages)" if row.get("private") else None
 
 
 @command()
