@@ -7,6 +7,7 @@ It is read from the request that is about to be sent, so no tool declares it and
 from collections import Counter
 
 from at_mcp.protocol.methods import Method
+from at_mcp.protocol.network import CHAT
 from at_mcp.protocol.syntax import Json
 
 # Collections are named without a namespace, since a network may share another's graph.
@@ -15,7 +16,12 @@ _PROFILE = {"actor.profile", "actor.status", "actor.link"}
 # Taking back a like or a follow; lifting a rule from a post; and what counts as a profile edit.
 _FREE_TO_DELETE = {"feed.like", "graph.follow", "feed.threadgate", "feed.postgate", *_PROFILE}
 _HOLDERS = {"graph.list", "graph.starterpack"}
-_CALLING = {"com.atproto.moderation.createReport": "reports", "draft.deleteDraft": "deletes"}
+_CALLING = {
+    "com.atproto.moderation.createReport": "reports",
+    "draft.deleteDraft": "deletes",
+    f"{CHAT}.convo.leaveConvo": "deletes",
+    f"{CHAT}.convo.deleteMessageForSelf": "deletes",
+}
 
 
 def cost_of(method: Method, body: Json) -> Counter[str]:
