@@ -35,6 +35,7 @@ from at_mcp.social.text import (
 
 DEFS = "chat.bsky.convo.defs#"
 PRIVATE = say("private: do not repeat in public")
+_MARK = say("[{}]", PRIVATE)
 _KINDS = {
     "": "message",
     "messageView": "message",
@@ -128,6 +129,10 @@ def _type(view: Json) -> str:
     return (string(view, "$type") or "").removeprefix(DEFS)
 
 
+def is_group(conversation: Json) -> bool:
+    return _type(child(conversation, "kind")) == "groupConvo"
+
+
 def _message(network: Network, view: Json) -> Message:
     message = Message(
         id=required(view, "id"),
@@ -162,7 +167,7 @@ def conversation_of(network: Network, view: Json, reader: str) -> Conversation:
     key, last = required(view, "id"), child(view, "lastMessage")
     conversation = Conversation(
         id=key,
-        kind="group" if _type(kind) == "groupConvo" else "direct",
+        kind="group" if is_group(view) else "direct",
         name=string(kind, "name"),
         status=string(view, "status"),
         member_count=number(kind, "memberCount") or len(members),
@@ -196,9 +201,6 @@ def message_text(message: Message, compact: bool = False, brief: bool = False) -
         abridged_text(message.abridged, is_record=False),
         None if brief else _reactions_text(message),
     )
-
-
-_MARK = say("[{}]", PRIVATE)
 
 
 def _reactions_text(message: Message) -> Text | None:

@@ -126,6 +126,15 @@ class RecordScreen(Screen):
 
     collection: ClassVar[str]
 
+    @classmethod
+    def nsid(cls, network: Network) -> str:
+        return network.nsid(cls.collection)
+
+    @classmethod
+    def blank(cls, network: Network) -> Json:
+        """The least record that its lexicon allows."""
+        return {"$type": cls.nsid(network)}
+
 
 @frozen
 class HomeFeed(PreferenceScreen):
@@ -213,6 +222,30 @@ class ActivitySubscriptions(RecordScreen):
     )
 
 
+@frozen
+class Messages(RecordScreen):
+    """Who may write to the account, and who may add it to a group."""
+
+    collection = "chat.bsky.actor.declaration"
+    allow_incoming: str = field(metadata=_stored_as("allowIncoming", lambda _, who: str(who)))
+    allow_group_invites: str = field(
+        metadata=_stored_as("allowGroupInvites", lambda _, who: str(who))
+    )
+
+    @classmethod
+    def nsid(cls, network: Network) -> str:
+        return cls.collection
+
+    @classmethod
+    def blank(cls, network: Network) -> Json:
+        return super().blank(network) | {"allowIncoming": "following"}
+
+    @classmethod
+    def read(cls, network: Network, stored: Json) -> Self:
+        stored = cls.blank(network) | stored
+        return super().read(network, {"allowGroupInvites": stored["allowIncoming"]} | stored)
+
+
 SCREENS: dict[str, type[PreferenceScreen] | type[RecordScreen]] = {
     "activity_subscriptions": ActivitySubscriptions,
     "adult_content": AdultContent,
@@ -220,6 +253,7 @@ SCREENS: dict[str, type[PreferenceScreen] | type[RecordScreen]] = {
     "home_feed": HomeFeed,
     "interaction_defaults": InteractionDefaults,
     "interests": Interests,
+    "messages": Messages,
     "threads": Threads,
     "verification": VerificationBadges,
 }

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from attrs import asdict, fields_dict, frozen
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.message_access import check_chat_service
 from at_mcp.accounts.repository import Repository
 from at_mcp.accounts.writing import Change, WriteCall, adjust_preferences
 from at_mcp.errors import invalid
@@ -23,6 +24,7 @@ from at_mcp.social.preferences import (
     HomeFeed,
     InteractionDefaults,
     Interests,
+    Messages,
     PreferenceList,
     PreferenceScreen,
     RecordScreen,
@@ -40,6 +42,7 @@ from at_mcp.tools.shared.editing import NO_SWAP, UNDO_WITH_PREVIOUS, setting_tex
 from at_mcp.util.deferreds import gather
 
 _MAX_INTERESTS = 100
+_Senders = Annotated[Literal["all", "following", "none"] | None, arg(needs=Messages.collection)]
 
 
 @frozen
@@ -59,6 +62,7 @@ class PreferencesSummary:
     verification: VerificationBadges
     discoverable: Discoverable
     activity_subscriptions: ActivitySubscriptions
+    messages: Messages | None
     muted_words: list[MutedWord]
     labelers: list[str]
     content_labels: dict[str, str]
@@ -67,9 +71,9 @@ class PreferencesSummary:
 
 
 def preferences_summary(
-    saved: PreferenceList, discoverable: Json, subscriptions: Json, now: float
+    saved: PreferenceList, discoverable: Json, subscriptions: Json, messages: Json, now: float
 ) -> PreferencesSummary:
-    """`discoverable` and `subscriptions` are the two settings that are records."""
+    """`discoverable`, `subscriptions` and `messages` are the settings that are records."""
     adult = declared_adult(saved)
     return PreferencesSummary(
         home_feed=HomeFeed.of(saved),
@@ -82,6 +86,7 @@ def preferences_summary(
         verification=VerificationBadges.of(saved),
         discoverable=Discoverable.read(saved.network, discoverable),
         activity_subscriptions=ActivitySubscriptions.read(saved.network, subscriptions),
+        messages=Messages.read(saved.network, messages) if saved.network.chat_did else None,
         muted_words=muted_words(saved, now),
         labelers=labelers(saved),
         content_labels={
@@ -95,7 +100,11 @@ def preferences_summary(
 
 def preferences_text(summary: PreferencesSummary, _: object, compact: bool = False) -> Text:
     return lines(
-        *(setting_text(kind, asdict(getattr(summary, kind))) for kind in SCREENS),
+        *(
+            setting_text(kind, asdict(screen))
+            for kind in SCREENS
+            if (screen := getattr(summary, kind))
+        ),
         setting_text("content_labels", summary.content_labels),
         say("labelers: {}", setting_value(summary.labelers)),
         _section(say("saved_feeds"), [_feed(feed) for feed in summary.saved_feeds]),
@@ -137,12 +146,15 @@ async def get_preferences(call: Call, arguments: NoArguments) -> PreferencesSumm
     """
 
     async def declared(screen: type[RecordScreen]) -> Json:
+        if not call.network.serves(screen.nsid(call.network)):
+            return {}
         record = await Repository(call).get(_uri(call, screen))
         return record.value if record else {}
 
     saved = await call.preferences()
-    discoverable, subscriptions = await gather(map(declared, (Discoverable, ActivitySubscriptions)))
-    return preferences_summary(saved, discoverable, subscriptions, call.now())
+    screens = Discoverable, ActivitySubscriptions, Messages
+    discoverable, subscriptions, messages = await gather(map(declared, screens))
+    return preferences_summary(saved, discoverable, subscriptions, messages, call.now())
 
 
 @frozen(kw_only=True)
@@ -154,6 +166,7 @@ class SetPreferenceArguments:
         "home_feed",
         "interaction_defaults",
         "interests",
+        "messages",
         "threads",
         "verification",
     ]
@@ -172,6 +185,8 @@ class SetPreferenceArguments:
         list[str] | None, arg("All your interests, such as art or tech; [] for none.", clears=True)
     ] = None
     allow: Literal["followers", "mutuals", "none"] | None = None
+    allow_incoming: _Senders = None
+    allow_group_invites: _Senders = None
 
     @property
     def values(self) -> Json:
@@ -205,6 +220,8 @@ async def set_preference(call: WriteCall, arguments: SetPreferenceArguments) -> 
     the rest are kept. Can overwrite another client's simultaneous change.
     """
     screen = SCREENS[arguments.kind]
+    if screen is Messages:
+        check_chat_service(call.network)
     if issubclass(screen, RecordScreen):
         change, caveat = await _set_record(call, screen, arguments.values), None
     else:
@@ -240,7 +257,7 @@ async def _set_record(call: WriteCall, screen: type[RecordScreen], values: Json)
         return asdict(screen.read(network, record or {}))
 
     def change(old: Json | None) -> Json | None:
-        new = {"$type": network.nsid(screen.collection), **(old or {})}
+        new = screen.blank(network) | (old or {})
         new |= screen.stored(network, values)
         return old if shown(new) == shown(old) else new
 
@@ -251,7 +268,7 @@ async def _set_record(call: WriteCall, screen: type[RecordScreen], values: Json)
 
 
 def _uri(call: Call, screen: type[RecordScreen]) -> str:
-    return Repository(call).uri(call.network.nsid(screen.collection), "self")
+    return Repository(call).uri(screen.nsid(call.network), "self")
 
 
 FAMILY = Family("settings", [get_preferences, set_preference])

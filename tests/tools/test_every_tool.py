@@ -89,10 +89,10 @@ async def visit_the_rest(call, scene):
 
 
 async def start_tour(rig, kind, person=None):
-    rig.configure(media_dir=rig.directory)
-    person = rig.add(person=person)
+    rig.configure(media_dir=rig.directory, limits="messages=start")
+    person = rig.add(person=person or rig.network.person().permit_messages())
     await rig.start()
-    server = {"url": rig.url, "headers": {"authorization": f"Bearer {rig.grant()}"}}
+    server = {"url": rig.url, "headers": {"authorization": f"Bearer {rig.grant(messages=True)}"}}
     return person, Tour(await TypeScriptClient.connect(rig, kind, server))
 
 
@@ -213,6 +213,16 @@ async def moderate_and_undo(call, network, bob, carol, post):
     await call("unblock", uri=blocked["uri"])
 
 
+async def converse(call, me, bob):
+    message = {"actor": bob.handle, "message": bob.message(me, "tea?")["id"]}
+    await call.each("react_to_message unreact_to_message", **message, emoji="🍵")
+    await call("get_conversations")
+    await call.each("get_messages accept_conversation mark_conversation_read", actor=bob.did)
+    await call.each("mute_conversation unmute_conversation", actor=bob.did)
+    await call("delete_message", **message)
+    await call("leave_conversation", actor=bob.did)
+
+
 async def visit_delve(scene, visited):
     """Adds to the tools `visited`."""
     rig, me = scene.rig, scene.me
@@ -232,6 +242,7 @@ async def test_a_result_of_every_tool_fits_its_schema(rig, network, bob, carol):
     me, call = await start_tour(rig, "auto")
     mine, theirs = await publish(call, network, me, bob, carol)
     await read(call, me, bob, carol)
+    await converse(call, me, bob)
     await curate_and_discover(call, rig, network, me, bob)
     await settle_preferences(call, rig, network, bob, theirs)
     await moderate_and_undo(call, network, bob, carol, theirs)

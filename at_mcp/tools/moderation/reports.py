@@ -1,20 +1,28 @@
-"""Reporting an account or a record to a moderation service."""
+"""Reporting an account, a record or a direct message to a moderation service."""
 
 from typing import Annotated, Literal
 
 from attrs import frozen
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.message_access import check_message_access
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import invalid
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.records import check_length
 from at_mcp.protocol.syntax import AtUri, Json
-from at_mcp.social.fields import number, string
+from at_mcp.social.fields import child, number, string
 from at_mcp.social.labelers import Labeler
+from at_mcp.social.messages import DEFS
 from at_mcp.toolkit.argument_types import ACCOUNT, ANY_RECORD, Actor, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.receipts import Receipt
+from at_mcp.tools.shared.conversations import (
+    GET_MESSAGES,
+    ConversationArguments,
+    existing_conversation,
+    existing_message,
+)
 from at_mcp.tools.shared.editing import existing
 from at_mcp.tools.shared.moderation import subscribed_labeler
 
@@ -111,8 +119,12 @@ class ReportArguments:
     labeler: Annotated[Actor | None, arg("One you subscribe to, instead of the network's own.")] = (
         None
     )
+    message: Annotated[str | None, arg("Id of subject's message.", needs=GET_MESSAGES.name)] = None
+    conversation: Annotated[str | None, arg("Its group.", needs=GET_MESSAGES.name)] = None
 
     def __attrs_post_init__(self) -> None:
+        if self.conversation and not self.message:
+            raise invalid("message", "is required with conversation")
         check_length("details", self.details, graphemes=2000, bytes=20_000)
 
 
@@ -122,6 +134,7 @@ class ReportReceipt(Receipt):
     labeler: str
     labeler_handle: str | None
     subject: str
+    message: str | None
     reason: str
     reason_type: str
     created_at: str | None
@@ -130,11 +143,16 @@ class ReportReceipt(Receipt):
 @Tool.write(core=True, repeats=True)
 async def report(call: WriteCall, arguments: ReportArguments) -> ReportReceipt:
     """Report an account, post, list or feed to moderators. A report cannot be withdrawn."""
+    if arguments.message:
+        check_message_access(call)
     saved = await call.preferences()
     labeler = await subscribed_labeler(call, saved, arguments.labeler or call.network.labeler_did)
     if arguments.reason in OWN_SERVICE_ONLY and not labeler.built_in:
         raise invalid("labeler", "must be left out: this reason goes to the network's own service")
-    subject = await _subject(call, labeler, arguments.subject)
+    if arguments.message:
+        subject = await _message(call, labeler, arguments, arguments.message)
+    else:
+        subject = await _subject(call, labeler, arguments.subject)
     if (sent := reason_type(arguments.reason, labeler.reason_types)) is None:
         raise invalid("reason", "is not one that this moderation service takes reports for")
 
@@ -149,6 +167,7 @@ async def report(call: WriteCall, arguments: ReportArguments) -> ReportReceipt:
         labeler=labeler.did,
         labeler_handle=labeler.handle,
         subject=subject.get("uri") or subject["did"],
+        message=subject.get("messageId"),
         reason=arguments.reason,
         reason_type=sent,
         created_at=string(answer, "createdAt"),
@@ -165,6 +184,21 @@ async def _subject(call: Call, labeler: Labeler, given: str) -> Json:
         raise invalid("subject", "is a kind of record that this service takes no reports on")
     record = await existing(call, given, "record to report")
     return {"$type": "com.atproto.repo.strongRef", **record.reference}
+
+
+async def _message(call: Call, labeler: Labeler, arguments: ReportArguments, key: str) -> Json:
+    if not labeler.built_in:
+        raise invalid("labeler", "must be left out: a message goes to the network's own service")
+    if arguments.subject.startswith("at://"):
+        raise invalid("subject", "must be the account that sent the message")
+    did, group = await call.resolve(arguments.subject), arguments.conversation
+    named = ConversationArguments(conversation=group, actor=None if group else did)
+    conversation = (await existing_conversation(call, named))["id"]
+    message = await existing_message(call, conversation, key)
+    if child(message, "sender").get("did") != did:
+        raise invalid("subject", "did not send that message")
+    reference = {"did": did, "convoId": conversation, "messageId": message["id"]}
+    return {"$type": f"{DEFS}messageRef", **reference}
 
 
 def _admits(accepted: list[str] | None, kind: str) -> bool:

@@ -8,12 +8,15 @@ from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code, invalid
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.syntax import Json
-from at_mcp.social.fields import child, required
+from at_mcp.social.fields import child, children, required
 from at_mcp.toolkit.argument_types import ACCOUNT, arg
+from at_mcp.toolkit.paging import cursor_after
 
 _GET_CONVO = Method.chat("convo.getConvo")
 # Unlike getConvoForMembers, it creates nothing.
 GET_AVAILABILITY = Method.chat("convo.getConvoAvailability")
+GET_MESSAGES = Method.chat("convo.getMessages")
+_MESSAGES_SEARCHED, _PAGE = 1000, 100
 
 ConversationId = Annotated[str, arg("A conversation's id.")]
 MessageId = Annotated[str, arg("A message's id.")]
@@ -53,3 +56,30 @@ async def existing_conversation(call: Call, named: ConversationArguments) -> Jso
         reason = "You have no conversation with that account."
         raise CallError(Code.not_found, reason, advice="List them with get_conversations.")
     return view
+
+
+async def find_message(call: Call, conversation: str, message: str) -> Json | None:
+    """Its view, if it is among the latest. The service has no way to ask for one by its id."""
+    cursor = None
+    for _ in range(_MESSAGES_SEARCHED // _PAGE):
+        page = await call.query(GET_MESSAGES, convoId=conversation, limit=_PAGE, cursor=cursor)
+        for view in children(page, "messages"):
+            if view.get("id") == message.strip():
+                return view
+        if (cursor := cursor_after(page, cursor)) is None:
+            break
+    return None
+
+
+async def existing_message(call: Call, conversation: str, message: str) -> Json:
+    if (view := await find_message(call, conversation, message)) is None:
+        reason = f"There is no such message among the conversation's latest {_MESSAGES_SEARCHED}."
+        raise CallError(Code.not_found, reason, advice="Take its id from get_messages.")
+    return view
+
+
+def has_reacted(message: Json, did: str, emoji: str) -> bool:
+    return any(
+        each.get("value") == emoji and child(each, "sender").get("did") == did
+        for each in children(message, "reactions")
+    )
