@@ -24,8 +24,8 @@ whether it landed. Nothing here sends again unless the caller repeats its call.
 """
 
 from base64 import b64decode, b64encode
-from collections.abc import Awaitable, Callable
-from contextlib import nullcontext, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, nullcontext, suppress
 
 from attrs import define, evolve, field, frozen
 
@@ -48,9 +48,10 @@ from at_mcp.store.journal import (
 from at_mcp.util.deferreds import gather
 from at_mcp.xrpc.client import Blob
 
+MAX_KEY_BYTES = 512
 READ_BACK_SECONDS = 3
 # A publish that could not be given this long to be answered is not started.
-_SEND_SECONDS = 1
+SEND_SECONDS = 1
 
 
 @frozen
@@ -105,15 +106,8 @@ async def publish(
     `fingerprint` is a digest of all that the caller asked to publish. `acknowledges` is the id of
     an inbox's event.
     """
-    intent = intent_of(call, fingerprint, key, acknowledges)
-    journal, locks = Journal(call.runtime.database), call.identity.publishing_locks
-    async with (
-        nullcontext() if key is None else locks.hold(call.deadline, key),
-        locks.hold(call.deadline, (intent.grant_id, fingerprint)),
-    ):
-        if round(intent.arrived_at - call.now(), 3) > 0:
-            # The clock went back as it waited, so a duplicate's receipt would seem to precede it.
-            intent = evolve(intent, arrived_at=call.now() - CALL_SECONDS)
+    journal = Journal(call.runtime.database)
+    async with sole_attempt(call, intent_of(call, fingerprint, key, acknowledges)) as intent:
         with needing_quota():
             earlier = await journal.earlier(intent, call.now())
         check_key(earlier, fingerprint)
@@ -126,6 +120,20 @@ async def publish(
             published = await attempt.repeat(earlier, upload_again)
     call.after_answer(attempt.answered)
     return published
+
+
+@asynccontextmanager
+async def sole_attempt(call: WriteCall, intent: Intent) -> AsyncIterator[Intent]:
+    """Wait for the calls that this one may repeat, and hold off those that may repeat it."""
+    locks = call.identity.publishing_locks
+    async with (
+        nullcontext() if intent.key is None else locks.hold(call.deadline, intent.key),
+        locks.hold(call.deadline, (intent.grant_id, intent.fingerprint)),
+    ):
+        if round(intent.arrived_at - call.now(), 3) > 0:
+            # The clock went back as it waited, so a duplicate's receipt would seem to precede it.
+            intent = evolve(intent, arrived_at=call.now() - CALL_SECONDS)
+        yield intent
 
 
 async def check_pause_unless_repeating(call: WriteCall, key: str | None) -> None:
@@ -178,7 +186,7 @@ class _Attempt:
         if len(self._posts) > 1:
             # Learning that the account is away must not cost a whole thread's quota.
             await self._call.identity.session.confirm_presence(self._call.deadline)
-        async with self._call.turn(READ_BACK_SECONDS + _SEND_SECONDS):
+        async with self._call.turn(READ_BACK_SECONDS + SEND_SECONDS):
             try:
                 await self._send()
             except OutcomeUnknown as doubt:
@@ -204,7 +212,7 @@ class _Attempt:
             await self._call.check_conduct(self._commit.writes)
             await upload_again()
             await gather(map(self._call.upload, self._commit.blobs))
-            async with self._call.turn(READ_BACK_SECONDS + _SEND_SECONDS):
+            async with self._call.turn(READ_BACK_SECONDS + SEND_SECONDS):
                 # `delete_post` may have had its turn since we looked.
                 earlier = await self._journal.get(earlier.id) or earlier
                 if earlier.landed and (published := await self._read_back(earlier)):

@@ -32,7 +32,7 @@ from at_mcp.store.budgets import Budgets
 from at_mcp.store.database import StateUnavailable, Work
 from at_mcp.store.quota import Quotas
 from at_mcp.store.sessions import Tokens
-from at_mcp.store.threads import ThreadPost
+from at_mcp.store.threads import ThreadPost, ThreadPosts
 from at_mcp.util.deferreds import OutOfTime
 from at_mcp.xrpc.client import Blob
 from at_mcp.xrpc.streaming import FilePart
@@ -62,11 +62,19 @@ class OutcomeUnknown(CallError):
 
 
 class Journalled(Protocol):
-    """A publishing write's entry in the journal, which is saved with its quota or not at all."""
+    """A write's entry in the journal, which is saved with any quota that it takes."""
 
     def to_save(self) -> Work[int]: ...
 
     def saved(self, entry: int) -> None: ...
+
+
+@frozen
+class Charge:
+    """What a message spends, which its request does not tell: budgets, and a place in a thread."""
+
+    cost: Counter[str]
+    place: ThreadPost
 
 
 @frozen
@@ -162,6 +170,11 @@ class WriteCall(Call):
             await quotas.check(self.did, self.identity.quota, slots, self.now())
         return slots
 
+    async def rehearse_charge(self, method: Method, charge: Charge) -> None:
+        """The checks made before a request with this `charge` is sent."""
+        self._check_rate_limit(method, {}, await self.ready())
+        await self._admit(method, {}, charge, dry_run=True)
+
     @asynccontextmanager
     async def turn(self, spare: float = 0) -> AsyncIterator[None]:
         """Be the account's only writer, after those who asked first."""
@@ -183,6 +196,7 @@ class WriteCall(Call):
         journalled: Journalled | None = None,
         spare: float = 0,
         inverse: Inverse | None = None,
+        charge: Charge | None = None,
     ) -> Json:
         """
         Write, in turn. Whatever `body` publishes is taken from the quota for each sending.
@@ -196,7 +210,7 @@ class WriteCall(Call):
             self.check_pause()
             self._check_rate_limit(method, body, tokens)
             self.writing = True
-            spent = await self._admit(method, body)
+            spent = await self._admit(method, body, charge)
             try:
                 await self._reserve(body, journalled)
                 send = partial(self._post, method, body, tokens, spare)
@@ -215,14 +229,24 @@ class WriteCall(Call):
             await self._conduct.admit(self.limits, body, dry_run=True)
             return await self._authorized(method, attempt)
 
-    async def _admit(self, method: Method, body: Json, dry_run: bool = False) -> _Spent:
+    async def _admit(
+        self, method: Method, body: Json, charge: Charge | None = None, dry_run: bool = False
+    ) -> _Spent:
         """Apply the account's limits to a request that is about to go. Returns what it spent."""
         limits = self.limits
         cost = cost_of(method, body) if self._counted is None else self._counted
+        cost = charge.cost if charge else cost
         if spent := {key: cost[key] for key in limits.budgets if cost[key]}:
             await Budgets(self.runtime.database).spend(self.did, limits, spent, self.now(), dry_run)
-        # Posts spend no budget, so only one of the two can refuse.
-        return _Spent(spent, await self._conduct.admit(limits, body, dry_run))
+        try:
+            if charge is None or (most := limits.replies_per_thread) is None:
+                return _Spent(spent, await self._conduct.admit(limits, body, dry_run))
+            counts, now = ThreadPosts(self.runtime.database), self.now()
+            return _Spent(spent, await counts.count(self.did, [charge.place], most, now, dry_run))
+        except CallError:
+            if not dry_run:
+                await self._refund(_Spent(spent, []))
+            raise
 
     async def _refund(self, spent: _Spent) -> None:
         # The caller needs to hear of the refusal, and to stay spent errs on the safe side.
@@ -240,6 +264,8 @@ class WriteCall(Call):
 
     async def _reserve(self, body: Json, journalled: Journalled | None) -> None:
         if not (slots := self._slots(body)):
+            if journalled is not None:
+                journalled.saved(await self.runtime.database.transact(journalled.to_save()))
             return
         quotas, also = Quotas(self.runtime.database), journalled.to_save() if journalled else None
         with needing_quota():

@@ -11,7 +11,7 @@ from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json, is_did
 from at_mcp.social.detection import Span, find_spans
 from at_mcp.social.fields import child, children, kind_of, number, string
-from at_mcp.social.text import address
+from at_mcp.social.text import Text, address, identifier, say
 from at_mcp.util.escaping import defuse, excerpt
 
 _WEB_URL = re.compile(r"http(?i:s?)://[^/\s\ufeff][^\s\ufeff]*")
@@ -130,6 +130,15 @@ class Facet:
     uri: str | None
     did: str | None
     tag: str | None
+
+
+def facet_text(facet: Facet) -> Text:
+    """For a dry run: where one of our own facets leads."""
+    if facet.uri:
+        return say("link: {} leads to {}", facet.text or "", address(facet.uri))
+    if facet.did:
+        return say("mention: {} is {}", facet.text or "", identifier(facet.did))
+    return say("tag: {}", facet.text or "")
 
 
 _FEATURES = {f"richtext.facet#{name}": name for name in ("link", "mention", "tag")}

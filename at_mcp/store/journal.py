@@ -1,4 +1,4 @@
-"""Every commit of posts, written down before it is sent."""
+"""Every commit of posts, and every direct message, written down before it is sent."""
 
 import json
 from collections.abc import Collection
@@ -14,6 +14,8 @@ KEY_LIFETIME = 24 * 3600
 DOUBT_LIFETIME = 15 * 60
 # Only a resend needs a commit's blobs.
 _LANDED = "landed = 1, contents = json_remove(contents, '$.blobs')"
+# Null for a commit of posts.
+_CONVERSATION = "json_extract(contents, '$.conversation')"
 
 
 @frozen
@@ -59,15 +61,18 @@ def _repeated(sql: Connection, intent: Intent, now: float) -> JournalEntry | Non
     if entry := _keyed(sql, intent, now):
         return entry
     # A receipt that went out after this call arrived was not known to its caller.
+    # A message in doubt is known for longer, so that even a late repeat looks before it sends.
     identical = (
         "did = ? AND fingerprint = ? AND caller = ?"
-        " AND (NOT answered AND touched_at > ? OR answered > ? AND answered <= ?)"
+        " AND (NOT answered AND touched_at > ? OR answered > ? AND answered <= ?"
+        f" OR NOT landed AND touched_at > ? AND {_CONVERSATION} NOTNULL)"
     )
     if intent.key is not None:
         # A caller left in doubt may well add a key to its second try.
         identical += " AND idempotency_key IS NULL"
     call = (intent.did, intent.fingerprint, intent.grant_id)
-    return _entry(sql, identical, *call, now - DOUBT_LIFETIME, intent.arrived_at, now)
+    times = (now - DOUBT_LIFETIME, intent.arrived_at, now, now - KEY_LIFETIME)
+    return _entry(sql, identical, *call, *times)
 
 
 def _forget_old(sql: Connection, now: float) -> None:
@@ -120,7 +125,8 @@ def sending_again(entry: int, now: float) -> Work[int]:
 
 class Journal(Table):
     """
-    The journal, which makes publishing idempotent. `accounts/publishing.py` has its states.
+    The journal, which makes publishing idempotent. `accounts/publishing.py` has a post's states,
+    and `accounts/messaging.py` a message's.
 
     The column `answered` is when a receipt last went out, or 0 while a caller is in doubt. The
     column `caller` is a grant's id.
@@ -157,6 +163,20 @@ class Journal(Table):
         return _entry(sql, "id = ?", entry)
 
     @transaction
+    def message_in(self, sql: Connection, did: str, conversation: str) -> JournalEntry | None:
+        return _entry(sql, f"did = ? AND {_CONVERSATION} = ?", did, conversation)
+
+    @transaction
+    def messages_landed(self, sql: Connection, did: str, conversation: str) -> set[str]:
+        """Their ids. No entry in doubt may take one of them for its own."""
+        rows = sql.execute(
+            "SELECT json_extract(contents, '$.id') FROM journal"
+            f" WHERE did = ? AND landed AND {_CONVERSATION} = ?",
+            (did, conversation),
+        )
+        return {id for (id,) in rows}
+
+    @transaction
     def still_in_doubt(self, sql: Connection, entry: int, repeat_at: float) -> None:
         """Its caller was told to repeat the call, at `repeat_at` or after."""
         sql.execute(
@@ -191,8 +211,11 @@ class Journal(Table):
         _land(sql, entry, now)
 
     @transaction
-    def landed(self, sql: Connection, entry: int, now: float) -> bool:
-        """Returns whether that acknowledges an event."""
+    def landed(self, sql: Connection, entry: int, now: float, contents: Json | None = None) -> bool:
+        """Returns whether that acknowledges an event. New `contents` replace the entry's."""
+        if contents is not None:
+            saved = json.dumps(contents)
+            sql.execute("UPDATE journal SET contents = ? WHERE id = ?", (saved, entry))
         # This receipt may be lost too, and the doubt then dates from now.
         sql.execute("UPDATE journal SET touched_at = ? WHERE id = ? AND NOT answered", (now, entry))
         return _land(sql, entry, now)

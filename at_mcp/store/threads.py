@@ -1,4 +1,4 @@
-"""The posts that count against `replies_per_thread`, each for a day from when it was sent."""
+"""The posts and messages that count against `replies_per_thread`, each for a day."""
 
 from collections import defaultdict
 from math import ceil
@@ -15,16 +15,23 @@ _DAY = 24 * 3600
 
 @frozen
 class ThreadPost:
-    """A post in the thread at `root`, or quoting it. Threads with one `origin` count as one."""
+    """
+    A post in the thread at `root`, or quoting it. Threads with one `origin` count as one.
+
+    A message has its recipient for both, and any unique `uri`.
+    """
 
     origin: str
     uri: str
     root: str
 
 
-def _refusal(limit: int, sent: list[float], needed: int, now: float) -> CallError:
+def _refusal(origin: str, limit: int, sent: list[float], needed: int, now: float) -> CallError:
+    place, things = "thread", "posts a day in a thread where others have posted"
+    if not origin.startswith("at://"):
+        place, things = "conversation", "messages a day in a conversation"
     reason = (
-        f"replies_per_thread allows {limit} posts a day in a thread where others have posted. "
+        f"replies_per_thread allows {limit} {things}. "
         f"The account has made {len(sent)} in this one, and this would add {needed}."
     )
     if needed > limit:
@@ -40,7 +47,7 @@ def _refusal(limit: int, sent: list[float], needed: int, now: float) -> CallErro
     return CallError(
         Code.limit_refused,
         reason,
-        advice=f"Nothing changed; let the thread rest until {format_time(room_at)}.",
+        advice=f"Nothing changed; let the {place} rest until {format_time(room_at)}.",
         limit="replies_per_thread",
         resets_at=format_time(room_at),
         retry_after=ceil(room_at - now),
@@ -83,7 +90,7 @@ class ThreadPosts(Table):
             sent = dict(rows)
             new = [post for uri, post in wanted.items() if uri not in sent]
             if new and len(sent) + len(new) > limit:
-                raise _refusal(limit, sorted(sent.values()), len(new), now)
+                raise _refusal(origin, limit, sorted(sent.values()), len(new), now)
             counted += new
         if dry_run:
             return []

@@ -20,6 +20,9 @@ _LISTS = frozenset({"create_list", "update_list", "create_starter_pack", "update
 _PAGES = _LISTS | {"update_profile", "set_status"}
 _GATED = _SHARES | {"set_post_interactions"}
 _PUBLIC = _GATED | _PAGES | {"like", "follow", "block", "block_list", "add_to_list", "pin_post"}
+_MESSAGE = frozenset({"send_message"})
+_WRITTEN = _POSTS | _MESSAGE
+_SEEN = _PUBLIC | _MESSAGE
 
 _NOTHING = "|null|undefined"
 _NO = "false|0|00|no|off|none|never"
@@ -65,10 +68,14 @@ class Wish:
     sign: str | None = None
 
 
-_NO_PREVIEW = "this tool has none, and acts at once. Only post, reply and post_thread take dry_run"
+_NO_PREVIEW = (
+    "this tool has none, and acts at once. "
+    "Only post, reply, post_thread and send_message take dry_run"
+)
 _NO_DRAFT = "use save_draft, which publishes nothing"
 _NO_TIME = "a write takes effect at once, so call at that time, without it"
-_NO_AUDIENCE = "all that this tool writes is public, and there are no private posts or messages"
+_IN_PRIVATE = "a private message needs send_message, if this connection lists it"
+_NO_AUDIENCE = f"all that this tool writes is public, and there are no private posts; {_IN_PRIVATE}"
 _NO_RULE = "the first post of a thread sets that, through post or set_post_interactions"
 _NO_QUOTE = "to add to a post that you share, use post with quote"
 _NO_PICTURE = "this tool takes no picture"
@@ -88,7 +95,7 @@ _NETWORK = Wish(
     "another network",
     "(target)?(platform|network|destination|channel|instance)s?|crosspost.*|postto|publishto",
     "it writes to this account's network alone",
-    tools=_PUBLIC,
+    tools=_SEEN,
     harmless=f"{_NO}|default|bsky|bskyapp|bskysocial|atproto",
 )
 _TIME = Wish(
@@ -122,6 +129,8 @@ WISHES = (
     ),
     Wish("a draft", "(is|as|save|saveas)?draft(only|mode)?", _NO_DRAFT, tools=_PUBLIC),
     Wish("a draft", _MODES, _NO_DRAFT, tools=_PUBLIC, only="draft|pending|unpublished"),
+    Wish("a draft", "(is|as|save|saveas)?draft(only|mode)?", "", ("dry_run",), _MESSAGE),
+    Wish("a draft", _MODES, "", ("dry_run",), _MESSAGE, only="draft|pending|unsent"),
     Wish("a time", _MODES, _NO_TIME, only="scheduled?|queued?|later"),
     Wish("an audience", _MODES, _NO_AUDIENCE, tools=_PUBLIC, only="private|unlisted|direct|dm"),
     # Under these names it is `false` that asks for something.
@@ -130,7 +139,7 @@ WISHES = (
         f"(should|auto)?({_ACTS}|published|confirm(ed)?)(now|immediately)?|immediate(ly)?",
         "leave it out only if this is to happen now",
         ("dry_run",),
-        _PUBLIC,
+        _SEEN,
         only=f"{_NO}|later|draft",
     ),
     _TIME,
@@ -139,7 +148,7 @@ WISHES = (
         "expir.*|ttl.*|duration.*|until|(auto)?delete(at|after|in).*|autodelete|ephemeral|ends?at",
         "what this tool does lasts until it is undone",
         ("duration_minutes", "expires_at"),
-        _PUBLIC | {"mute", "mute_word", "mute_thread", "mute_list"},
+        _SEEN | {"mute", "mute_word", "mute_thread", "mute_list"},
         f"{_NO}|forever|permanent|indefinite",
     ),
     Wish("an audience", "(is)?(public|listed|visible)", _NO_AUDIENCE, tools=_PUBLIC, harmless=_YES),
@@ -156,11 +165,41 @@ WISHES = (
     Wish(
         "a recipient",
         "to|cc|bcc|recipients?|sendto|to(user|handle|did)|(convo|chat)id|mentions?|taggedusers?",
-        "there are no private messages; to address someone in public, put their @handle in text",
+        f"to address someone in public, put their @handle in text; {_IN_PRIVATE}",
         tools=_SHARES,
         harmless=f"{_NO}|{_ANYONE}",
         sign="@",
     ),
+    Wish(
+        "a recipient",
+        "to|cc|bcc|recipients?|sendto|(to)?(user(name)?|handle|did)s?|actors|members|participants",
+        "",
+        ("actor", "conversation"),
+        _MESSAGE,
+    ),
+    Wish(
+        "a conversation",
+        "(convo|conversation|chat|group|thread|room)(id)?",
+        "",
+        ("conversation",),
+        _MESSAGE,
+    ),
+    Wish(
+        "a message to answer",
+        """(in)?(reply|replying|response|respond|answer)(to.*|id)? | parent.*
+        | (quoted?)?messageid""",
+        "",
+        ("reply_to",),
+        _MESSAGE,
+    ),
+    Wish(
+        "a shared post",
+        "(quot(ed?|ing)|shared?|embed(ded)?)(post|record)?(uri|url)?|post(uri|url|id)|record|uri",
+        "",
+        ("post",),
+        _MESSAGE,
+    ),
+    Wish("a link", "(link|card).*|urls?|href", "write it in text", tools=_MESSAGE),
     ACCOUNT,
     # Elsewhere, these name whoever is answered, followed or listed.
     evolve(
@@ -250,9 +289,9 @@ WISHES = (
         "text|content|message|body|caption|title|subject",
         "",
         ("text",),
-        _POSTS,
+        _WRITTEN,
     ),
-    Wish("a poll", "poll.*|choices", "there are no polls", tools=_SHARES),
+    Wish("a poll", "poll.*|choices", "there are no polls", tools=_SHARES | _MESSAGE),
     Wish(
         "a place",
         "geo.*|location|place(id)?|lat(itude)?|lon(gitude)?|coordinates",
@@ -264,7 +303,7 @@ WISHES = (
         "(video|audio|gif|movie).*",
         "this tool takes none",
         ("video",),
-        _SHARES | _PAGES,
+        _SHARES | _PAGES | _MESSAGE,
     ),
     Wish("captions", "(closed)?captions|subtitles?|subs|vtt|srt", "", ("captions",), _POSTS),
     Wish("alt text", "(image|img|media|photo)?alt(s|texts?)?", _NO_PICTURE, ("alt",), _POSTS),
@@ -291,7 +330,7 @@ WISHES = (
         | profile(image|picture|photo|pic).*""",
         _NO_PICTURE,
         ("images", "avatar"),
-        _SHARES | _PAGES,
+        _SHARES | _PAGES | _MESSAGE,
     ),
     Wish(
         "a content warning",
@@ -299,7 +338,7 @@ WISHES = (
         | (content|trigger)warnings? | (self|content)?labels?""",
         "this tool takes none",
         ("labels",),
-        _SHARES,
+        _SHARES | _MESSAGE,
     ),
     Wish("a language", "lang(uage)?(code)?s?|locale", "", ("langs",), _POSTS),
     Wish("tags", "(hash)?tags?", "write each in text, as #tag", ("tags",), _POSTS, sign="#"),
@@ -308,16 +347,18 @@ WISHES = (
         "facets|entities|rich(text)?|markdown|html",
         "links, @handles and #tags in text become live by themselves",
         ("rich",),
-        _POSTS,
+        _WRITTEN,
     ),
-    Wish("formatting", "format|contenttype|parsemode", "", ("rich",), _POSTS, only=".*markdown.*"),
+    Wish(
+        "formatting", "format|contenttype|parsemode", "", ("rich",), _WRITTEN, only=".*markdown.*"
+    ),
     Wish("short links", "shorten(links|urls)?", "", ("shorten_links",), _POSTS),
     Wish(
         "protection from a repeat",
         "(idempoten|dedup).*",
         "",
         ("idempotency_key",),
-        _POSTS,
+        _WRITTEN,
     ),
     Wish("a pin", "pin(ned)?(toprofile)?", "post it, then use pin_post", tools=_POSTS),
     Wish("a description", "bio|about|summary|desc", "", ("description",), _PAGES),
@@ -368,7 +409,7 @@ class Judge:
         `beside` has the known arguments of the same object, less their fillers.
         """
         name = plain(name)
-        private = self.tool not in _PUBLIC and self.tool != "update_seen"
+        private = self.tool not in _SEEN and self.tool != "update_seen"
         if (in_attachment or private) and _DESCRIBING.fullmatch(name):
             return None
         if (self.tool == "reply" or beside.get("reply_to")) and _OF_A_PARENT.fullmatch(name):

@@ -26,6 +26,7 @@ LEAST = {
     "update_profile": {"pronouns": "it"},
     "save_draft": {"text": "tea"},
     "ack_inbox": {"ids": ["1"]},
+    "send_message": {"text": "tea", "actor": "bob.test"},
 }
 
 
@@ -86,7 +87,22 @@ def refusal(tool, sent):
         ("post", {"url": "https://example.com"}, "use link"),
         ("post", {"spoiler_text": "🙈"}, "use labels"),
         ("post", {"poll": {"options": ["a", "b"]}}, "no polls"),
-        ("post", {"to": "carol.test"}, "no private messages"),
+        ("post", {"to": "carol.test"}, "needs send_message"),
+        *(
+            ("send_message", {name: value}, instead)
+            for name, value, instead in [
+                ("draft", True, "use dry_run"),
+                ("send", False, "use dry_run"),
+                ("timestamp", "2099-01-01T00:00:00Z", "call at that time"),
+                ("cc", ["carol.test"], "use actor"),
+                ("convoId", "3mb", "use conversation"),
+                ("message_id", "3mb", "use reply_to"),
+                ("quote", POST, "use post"),
+                ("images", [PICTURE], "no picture"),
+                ("expires_in", 60, "until it is undone"),
+                ("dedupe_id", "a", "use idempotency_key"),
+            ]
+        ),
         ("post", {"hashtags": ["tea", "te"]}, "use tags"),
         ("post", {"account": "other"}, "its own account"),
         ("post", {"handle": "other.test"}, "its own account"),

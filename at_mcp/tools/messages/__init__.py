@@ -1,13 +1,14 @@
 """Direct messages."""
 
 from at_mcp.toolkit.declaration import Family
-from at_mcp.tools.messages import reads, writes
+from at_mcp.tools.messages import reads, sending, writes
 
 FAMILY = Family(
     "messages",
     [
         reads.get_conversations,
         reads.get_messages,
+        sending.send_message,
         writes.accept_conversation,
         writes.mark_conversation_read,
         writes.react_to_message,

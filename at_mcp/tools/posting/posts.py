@@ -5,7 +5,7 @@ from typing import Annotated
 from attrs import evolve, frozen
 
 from at_mcp.accounts.call import Call
-from at_mcp.accounts.publishing import Published, publish
+from at_mcp.accounts.publishing import MAX_KEY_BYTES, Published, publish
 from at_mcp.accounts.rehearsal import rehearse
 from at_mcp.accounts.repository import Repository
 from at_mcp.accounts.videos import explaining_lost_videos
@@ -31,7 +31,6 @@ from at_mcp.tools.posting.receipts import (
 from at_mcp.tools.shared.editing import require_own
 
 MAX_THREAD = 25
-_MAX_KEY_BYTES = 512
 
 IdempotencyKey = Annotated[str, arg("Calls with the same key, within a day, post once.")]
 DryRun = Annotated[bool | None, arg("Check and show it, but publish nothing.")]
@@ -145,7 +144,7 @@ async def _publish(
     reply_rule: list[str] | None,
 ) -> list[PostReceipt]:
     key = arguments.idempotency_key
-    check_length("idempotency_key", key, bytes=_MAX_KEY_BYTES)
+    check_length("idempotency_key", key, bytes=MAX_KEY_BYTES)
     prepared = await prepare_posts(call, inputs)
     digest = fingerprint(arguments, prepared, reply_to, reply_rule)
     upload = call.rehearse_upload if arguments.dry_run else call.upload

@@ -7,7 +7,7 @@ from at_mcp.protocol.records import count_graphemes
 from at_mcp.protocol.syntax import Json
 from at_mcp.social.fields import children, string
 from at_mcp.social.gates import POSTGATE, Quotes, quotes_word
-from at_mcp.social.richtext import Facet, rich_text
+from at_mcp.social.richtext import Facet, facet_text, rich_text
 from at_mcp.social.text import Text, address, fenced, identifier, join, lines, say
 from at_mcp.tools.posting.cards import card_in
 from at_mcp.tools.posting.inputs import PreparedPost
@@ -88,7 +88,7 @@ def preview_of(call: Call, post: PreparedPost, record: Json, postgate: Json) -> 
 def preview_text(text: str, preview: Preview) -> Text:
     return lines(
         fenced(text) if text else say("(no text)"),
-        *map(_facet_text, preview.facets),
+        *map(facet_text, preview.facets),
         *(say("picture, {}x{}, alt: {}", it.width, it.height, it.alt) for it in preview.images),
         video_text(preview.video) if preview.video else None,
         _card_text(preview.card) if preview.card else None,
@@ -98,14 +98,6 @@ def preview_text(text: str, preview: Preview) -> Text:
         _listed(say("labels"), preview.labels),
         say("Nobody may quote it.") if preview.quotes == "disabled" else None,
     )
-
-
-def _facet_text(facet: Facet) -> Text:
-    if facet.uri:
-        return say("link: {} leads to {}", facet.text or "", address(facet.uri))
-    if facet.did:
-        return say("mention: {} is {}", facet.text or "", identifier(facet.did))
-    return say("tag: {}", facet.text or "")
 
 
 def _card_text(card: CardPreview) -> Text:

@@ -1,0 +1,53 @@
+"""send_message, through the reference PDS to the chat stand-in."""
+
+from support.proxy import lose_answer
+
+SEND = "send_message"
+
+
+async def visit_send_message(call, scene):
+    await call(SEND, actor=scene.bob.did, text=f"@{scene.bob.handle}", dry_run=True)
+    await call(SEND, actor=scene.bob.did, text="hello", post=scene.post)
+
+
+async def test_a_message_carries_links_a_post_and_an_answer_to_one_or_a_group(rig, bob, carol):
+    rig.configure(limits="messages=start")
+    me = rig.add(person=rig.network.person().permit_messages())
+    for each in (me, bob.permit_messages()):
+        each.allow_incoming("all")
+    await rig.start()
+    agent = await rig.client(messages=True)
+    post = carol.post("look")["uri"]
+    rig.network.settle()
+    words = {"text": f"é @{carol.handle} @nobody.test https://example.com/a", "post": post}
+
+    preview = await agent.call(SEND, actor=bob.handle, dry_run=True, **words)
+    assert preview["conversation"] is None and f"is {carol.did}" in preview.text
+    assert not rig.proxy.seen("getConvoForMembers") + rig.proxy.seen("sendMessage")
+
+    asked = bob.message(me, "seen this?")
+    rig.proxy.on("sendMessage", lose_answer)
+    receipt = await agent.call(SEND, actor=bob.handle, reply_to=asked["id"], **words)
+    got = bob.messages(me)[-1]
+    assert (got["id"], got["replyTo"]["id"]) == (receipt["id"], asked["id"])
+    assert got["embed"]["record"]["uri"] == post
+    features = [each["features"][0] for each in got["facets"]]
+    assert [it.get("did") or it["uri"] for it in features] == [carol.did, "https://example.com/a"]
+    assert receipt["unresolved_mentions"] == ["nobody.test"]
+
+    group = bob.chat("group.createGroup", name="Tea", members=[me.did])["convo"]["id"]
+    assert (await agent.call(SEND, conversation=group, text="all"))["actor"] is None
+    assert bob.messages(group)[-1]["text"] == "all"
+
+    for wrong in [
+        {},
+        {"actor": me.handle},
+        {"actor": bob.did, "conversation": group},
+        {"actor": bob.did, "text": " \n"},
+        {"actor": bob.did, "text": "é" * 1001},
+    ]:
+        await agent.refused("invalid_arguments", SEND, **{"text": "no"} | wrong)
+    await agent.refused("not_found", SEND, conversation="none", text="no")
+    await agent.refused("not_found", SEND, conversation=group, text="no", reply_to=asked["id"])
+    await agent.refused("secret_in_text", SEND, actor=bob.did, text=me.app_password)
+    assert len(bob.messages(me)) == 2
