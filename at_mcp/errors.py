@@ -54,7 +54,7 @@ class Code(Enum):
     draft_not_found = "change_argument", "List the drafts with get_drafts."
     changed_meanwhile = "now", "Nothing was written; call again."
     partially_written = "now", "Call again to finish."
-    idempotency_key_reused = "change_argument", "Use a new key for a new post."
+    idempotency_key_reused = "change_argument", "Use a new key for a new post or message."
     saved_settings_unreadable = "now", "Call again, or give reply_rule and quotes yourself."
     secret_in_text = "change_argument", "Nothing was sent. Leave it out, and tell the operator."
     messages_not_permitted = (

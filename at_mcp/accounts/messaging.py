@@ -1,9 +1,10 @@
 """
 Sending a direct message at most once, and within the account's limits.
 
-A message shares the journal with posts, and a repeat is known as `publishing.py` says. But the
-service takes no key, so a second sending is a second message. An entry therefore holds how the
-conversation stood just before the sending, and a repeat looks for the message among those since:
+A message shares the journal with posts, and a repeat is known as `publishing.py` says, but for
+`KEY_LIFETIME` while it is unanswered. The service takes no key, so a second sending is a second
+message. An entry therefore holds how the conversation stood just before the sending, and a repeat
+looks for the message among those since:
 
     (none)    -> in doubt   saved in the account's turn, just before the sending
     in doubt  -> (none)     if that sending is refused
@@ -328,7 +329,7 @@ class _Attempt:
         async for view in history:
             # A reaction may raise an old message's revision, so the last message is a bound too.
             if required(view, "id") == noted.last or required(view, "rev") <= noted.rev:
-                break
+                return None, sure
             if sender_of(view) != call.did or view["id"] in taken:
                 continue
             if string(view, "text") is None:
@@ -338,7 +339,8 @@ class _Attempt:
                 if _attached(view) == (noted.post, noted.reply_to):
                     return noted.as_sent(view), True
                 sure = False
-        return None, sure and not history.cut
+        # Without the earlier messages, this is not the whole history: leaving may clear it.
+        return None, sure and not history.cut and noted.last is None
 
     async def _landed(self, noted: _Noted) -> None:
         assert self._entry is not None
@@ -354,7 +356,7 @@ class _Attempt:
             advice += f" If it is still missing at {format_time(noted.settles_at)}, {then}."
         elif read:
             advice = (
-                "It can no longer arrive. Look with get_messages; "
+                "If it has not arrived by now, it will not. Look with get_messages; "
                 "to send it afresh, use a new idempotency_key."
             )
         return OutcomeUnknown(

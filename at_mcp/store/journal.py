@@ -61,11 +61,11 @@ def _repeated(sql: Connection, intent: Intent, now: float) -> JournalEntry | Non
     if entry := _keyed(sql, intent, now):
         return entry
     # A receipt that went out after this call arrived was not known to its caller.
-    # A message in doubt is known for longer, so that even a late repeat looks before it sends.
+    # An unanswered message is known for longer, so that even a late repeat looks before it sends.
     identical = (
         "did = ? AND fingerprint = ? AND caller = ?"
         " AND (NOT answered AND touched_at > ? OR answered > ? AND answered <= ?"
-        f" OR NOT landed AND touched_at > ? AND {_CONVERSATION} NOTNULL)"
+        f" OR NOT answered AND touched_at > ? AND {_CONVERSATION} NOTNULL)"
     )
     if intent.key is not None:
         # A caller left in doubt may well add a key to its second try.

@@ -173,3 +173,21 @@ async def test_the_other_sides_refusal_is_named_and_free(rig, bob, carol):
     spare = await agent.refused("budget_exhausted", SEND, actor=carol.did, text="hi")
     assert spare["limit"] == "conversations_started"
     assert len(rig.network.pds.chat.conversations) == 1
+
+
+@pytest.mark.parametrize("left", ["nothing", "a deleted message"])
+async def test_a_history_that_may_have_held_the_message_settles_nothing(rig, bob, left):
+    agent = await start(rig, bob)
+    conversation = bob.message(agent.person, "hello")["convoId"]
+    unseen(rig)
+    await agent.refused(UNKNOWN, SEND, actor=bob.did, text="once")
+    history = rig.network.pds.chat.conversations[conversation].messages
+    if left == "nothing":
+        history.clear()
+    else:
+        del history[-1]["text"]
+    rig.clock.skip(DOUBT_LIFETIME)
+
+    await (await reconnected(rig, agent)).refused(UNKNOWN, SEND, actor=bob.did, text="once")
+
+    assert len(rig.proxy.seen("sendMessage")) == 1
