@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -16,16 +16,39 @@ from at_mcp.limits import Limits
 from at_mcp.protocol import syntax
 from at_mcp.protocol.syntax import Json
 from at_mcp.settings import LONGEST_SECONDS, Settings
+from at_mcp.store.outbox import KINDS, POSTS, REACTIONS, Queue
+from at_mcp.util.escaping import excerpt
 from at_mcp.util.files import check_keys, damaged, editing, read_entries, write_entries
 
 T = TypeVar("T")
 _NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_-]{0,63}")
+_SPELLINGS: dict[str, tuple[str, ...]] = {
+    **{kind + ending: (kind,) for kind in KINDS for ending in ("", "s")},
+    "replies": ("reply",),
+    "posts": POSTS,
+    "reactions": REACTIONS,
+}
 
 
 def account_name(text: str) -> str:
     if not _NAME.fullmatch(text.strip()):
         raise ValueError("must be 1 to 64 letters, digits, - or _, starting with a letter or digit")
     return text.strip()
+
+
+def event_kinds(given: Iterable[str], **groups: tuple[str, ...]) -> tuple[str, ...]:
+    """In any case, singular or plural, and several to a string. `groups` are further names."""
+    spellings, words = _SPELLINGS | groups, re.findall(r"[^\s,|]+", " ".join(given).lower())
+    if unknown := [word for word in words if word not in spellings]:
+        raise ValueError(f"has {excerpt(unknown[0])}, which is not one of {', '.join(KINDS)}")
+    return tuple(kind for kind in KINDS if any(kind in spellings[word] for word in words))
+
+
+def webhook_kinds(given: object) -> tuple[str, ...]:
+    """There is no `all`: private messages go to a webhook only by name."""
+    if not (kinds := event_kinds(msgspec.convert(given, list[str]), default=Queue.all.value)):
+        raise ValueError("must name a kind of event")
+    return kinds
 
 
 def _trimmed(text: str) -> str:
@@ -77,6 +100,8 @@ class AccountConfig:
     write_quota: AccountQuota = field(factory=AccountQuota)
     # None leaves them to the settings.
     limits: Limits | None = None
+    # The kinds that its webhook is sent.
+    events: tuple[str, ...] = Queue.all.value
 
     def limits_under(self, settings: Settings) -> Limits:
         return settings.limits if self.limits is None else self.limits
@@ -129,7 +154,7 @@ def _duplicate(accounts: list[AccountConfig]) -> tuple[str, SetupCode] | None:
 
 def _account(entry: Json) -> AccountConfig:
     required = ("id", "handle", "did", "password", "service")
-    check_keys(entry, (*required, "delivery", "write_quota", "limits", "mcp_port"))
+    check_keys(entry, (*required, "delivery", "events", "write_quota", "limits", "mcp_port"))
     for key in required:
         if not isinstance(entry.get(key), str) or not entry[key].strip():
             raise ValueError(f"{key} must be a string that is not blank")
@@ -150,6 +175,7 @@ def _account(entry: Json) -> AccountConfig:
         delivery,
         _shaped("write_quota", entry.get("write_quota") or {}, AccountQuota),
         _checked("limits", _limits, entry.get("limits")),
+        _checked("events", webhook_kinds, entry.get("events", Queue.all.value)),
     )
 
 
@@ -179,6 +205,8 @@ def _entry(account: AccountConfig) -> Json:
     entry = {"id": account.id, "did": account.did, **asdict(account.credentials)}
     if account.delivery is not UNSET:
         entry["delivery"] = account.delivery and asdict(account.delivery)
+    if account.events != Queue.all.value:
+        entry["events"] = list(account.events)
     if quota := account.write_quota.given():
         entry["write_quota"] = quota
     if account.limits is not None:

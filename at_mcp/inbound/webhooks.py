@@ -1,5 +1,6 @@
 """Delivering an account's events to its webhook: in order, one by one, retried until accepted."""
 
+import json
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,7 +17,7 @@ from at_mcp.accounts.identity import IdentityService
 from at_mcp.errors import SetupError
 from at_mcp.settings import Settings, bearer_token
 from at_mcp.store.database import StateUnavailable
-from at_mcp.store.outbox import Outbox, StoredEvent
+from at_mcp.store.outbox import KINDS, Outbox, Queue, StoredEvent
 from at_mcp.util.deferreds import Backoff, Deadline, OutOfTime
 from at_mcp.util.files import read_secret
 from at_mcp.xrpc.http import AnswerLost, Http, NeverSent, Request
@@ -99,6 +100,10 @@ def uses_inbox(settings: Settings, account: AccountConfig) -> bool:
     return account.delivery is UNSET and settings.delivery_url is None
 
 
+def messages_on(settings: Settings, account: AccountConfig) -> bool:
+    return settings.network.chat_did is not None and account.limits_under(settings).messages != "off"
+
+
 def webhook_for(settings: Settings, account: AccountConfig) -> Webhook | None:
     secret_file = settings.delivery_secret_file
     if isinstance(own := account.delivery, Receiver):
@@ -140,6 +145,7 @@ class Lane(Service):
     """
 
     name = "lane"
+    _queue = Queue.all
     _log = Logger()
 
     def __init__(
@@ -152,6 +158,7 @@ class Lane(Service):
         self.problem: str | None = None
         self._emptied = emptied
         self._account = identity.account
+        self._identity = identity
         self._runtime = identity.runtime
         self._outbox = outbox
         self._webhook = webhook
@@ -207,15 +214,30 @@ class Lane(Service):
         """False if an event was not accepted."""
         while self.running or self._accepted:
             self._woken = self._hurried = False
-            events, _ = await self._outbox.take(self._account.did, 1, self._accepted)
+            events, _ = await self._outbox.take(
+                self._account.did, 1 if self._open else 0, self._accepted, [self._queue]
+            )
             delivered, self._accepted = bool(self._accepted), []
             if delivered and not events:
                 self._emptied()
             if not self.running or not (events or self._woken):
                 break
-            if events and not await self._deliver(events[0]) and not self._hurried:
+            if events and not self._chosen(events[0]):
+                self._accepted = [events[0].id]
+            elif events and not await self._deliver(events[0]) and not self._hurried:
                 return False
         return True
+
+    @property
+    def _open(self) -> bool:
+        return True
+
+    def _chosen(self, event: StoredEvent) -> bool:
+        """The stream's event has one kind, and may have several reasons."""
+        chosen = self._account.events
+        if event.kind in chosen or event.kind not in KINDS:
+            return True
+        return any(reason in chosen for reason in json.loads(event.body).get("reasons", ()))
 
     async def _deliver(self, event: StoredEvent) -> bool:
         clock = self._runtime.clock
@@ -241,3 +263,14 @@ class Lane(Service):
         if reason != self._last_complaint:
             self._last_complaint = reason
             self._log.warn("Delivery for {name} stalled. {why}", name=self._account.id, why=reason)
+
+
+class MessageLane(Lane):
+    """Messages go apart, so that a receiver that refuses them still gets the rest."""
+
+    name = "message lane"
+    _queue = Queue.messages
+
+    @property
+    def _open(self) -> bool:
+        return messages_on(self._runtime.settings, self._identity.account)

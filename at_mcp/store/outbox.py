@@ -17,13 +17,14 @@ one transaction. When seen rows expire, the lane's floor rises past them, so tha
 those events for new.
 
 Room is counted by queue: a webhook's lane is one queue, and an inbox has one for posts and one
-for reactions. Nothing pending is evicted. A full queue refuses what is newer, which stays
-upstream until the queue is half empty.
+for reactions. Messages have one more, in either. Nothing pending is evicted. A full queue refuses
+what is newer, which stays upstream until the queue is half empty.
 """
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from enum import Enum
+from itertools import chain, zip_longest
 from sqlite3 import Connection
 
 from attrs import evolve, field, frozen
@@ -33,25 +34,31 @@ from at_mcp.store.database import Table, transaction
 SEEN_SECONDS = 3 * 86400
 POSTS = ("mention", "reply", "quote")
 REACTIONS = ("like", "repost")
+MESSAGE = "message"
 # One queue may fill this fraction of the whole outbox.
 _SHARES = 4
 # A queue may hold this much though its neighbours have filled the outbox: a page or two.
 _RESERVED_BYTES = 256 * 1024
+_STATUS = "id, kind, uri, author_did, accepted_at, set_aside, attempts, failure, failing_since"
 _PENDING = "SELECT id, body, kind, uri, place FROM events WHERE did = ? AND set_aside = 0"
 
 
 class Queue(Enum):
-    """The kinds of event that share room, and a place in the notifications."""
+    """The kinds of event that share room, and a place in the notifications or the chat log."""
 
     all = (*POSTS, *REACTIONS)
     posts = POSTS
     reactions = REACTIONS
+    messages = (MESSAGE,)
 
     def holds(self, kind: str) -> bool:
+        if kind == MESSAGE or self is Queue.messages:
+            return kind in self.value
         return self is Queue.all or (kind in REACTIONS) == (self is Queue.reactions)
 
 
 INBOX_QUEUES = (Queue.posts, Queue.reactions)
+KINDS = (*Queue.all.value, MESSAGE)
 
 
 def event_id(did: str, uri: str) -> str:
@@ -107,14 +114,24 @@ class EventStatus:
 
 @frozen
 class LaneState:
-    """A summary of one account's lane. `behind` is whether more events wait upstream."""
+    """
+    A summary of one account's lane. `behind` is whether more events wait upstream.
+
+    `full` and `behind` leave out messages. `heads` are the first of the others, and of messages.
+    """
 
     pending: int = 0
     set_aside: int = 0
     inbox_open: bool = False
     full: bool = False
     behind: bool = False
-    first: EventStatus | None = None
+    heads: Sequence[EventStatus] = ()
+    messages: int = 0
+    messages_held: bool = False
+
+    @property
+    def first(self) -> EventStatus | None:
+        return min(self.heads, key=lambda event: event.accepted_at, default=None)
 
 
 @frozen
@@ -187,8 +204,20 @@ class Outbox(Table):
             else not self._fits(sql, did, queue, 1)
             for queue in (INBOX_QUEUES if lane.inbox_open else [Queue.all])
         )
-        first = next(iter(_statuses(sql, did, False, 1)), None)
-        return evolve(lane, full=full, behind=bool(behind), first=first)
+        query = f"SELECT {_STATUS} FROM events WHERE place = ?"
+        heads = [
+            EventStatus(*sql.execute(query, (event.place,)).fetchone())
+            for queue in (Queue.all, Queue.messages)
+            for event in _oldest(sql, did, filter(queue.holds, _counts(sql, did)), 1)
+        ]
+        return evolve(
+            lane,
+            full=full,
+            behind=bool(behind),
+            heads=heads,
+            messages=_usage(sql, did, Queue.messages)[0],
+            messages_held=self.holds_messages(sql, did, _wanted_by_messages(sql, did)),
+        )
 
     @transaction
     def unseen(
@@ -200,26 +229,43 @@ class Outbox(Table):
 
     @transaction
     def take(
-        self, sql: Connection, did: str, limit: int, done: Collection[str] = ()
+        self,
+        sql: Connection,
+        did: str,
+        limit: int,
+        done: Collection[str] = (),
+        queues: Collection[Queue] = (Queue.all,),
     ) -> tuple[list[StoredEvent], int]:
-        """Remove the events that are `done`. Returns the oldest left, and how many are pending."""
-        sql.executemany("DELETE FROM events WHERE did = ? AND id = ?", [(did, id) for id in done])
-        rows = sql.execute(f"{_PENDING} ORDER BY place LIMIT ?", (did, limit))
-        events = [StoredEvent(*row) for row in rows]
-        pending = sql.execute("SELECT pending FROM lanes WHERE did = ?", (did,)).fetchone()
-        return events, pending[0] if pending else 0
+        """In `queues`, remove what is `done`. Returns the oldest left, and how many are pending."""
+        counts = _counts(sql, did)
+        kinds = [kind for kind in counts if any(queue.holds(kind) for queue in queues)]
+        marks = ", ".join("?" * len(kinds))
+        sql.executemany(
+            f"DELETE FROM events WHERE did = ? AND id = ? AND +kind IN ({marks})",
+            [(did, id, *kinds) for id in done],
+        )
+        return _oldest(sql, did, kinds, limit), sum(_usage(sql, did, each)[0] for each in queues)
 
     @transaction
-    def select(self, sql: Connection, did: str, limit: int, kinds: Collection[str]) -> Selection:
-        """The oldest posts and then the oldest reactions, of `kinds` or, given none, of any."""
-        counts = dict(sql.execute("SELECT kind, pending FROM pending_kinds WHERE did = ?", (did,)))
+    def select(
+        self, sql: Connection, did: str, limit: int, kinds: Collection[str], messages: bool = False
+    ) -> Selection:
+        """
+        The oldest posts, and then the oldest messages and reactions by turns.
+
+        They are of `kinds` or, given none, of any. Without `messages`, it is as if there were none.
+        """
+        counts = {kind: n for kind, n in _counts(sql, did).items() if messages or kind != MESSAGE}
         wanted = [kind for kind in counts if not kinds or kind in kinds]
-        query = f"{_PENDING} AND kind = ? ORDER BY place LIMIT ?"
-        found = [
-            StoredEvent(*row) for kind in wanted for row in sql.execute(query, (did, kind, limit))
-        ]
-        found.sort(key=lambda event: (event.kind in REACTIONS, event.place))
-        behind = any(not kinds or any(map(queue.holds, kinds)) for queue in _behind(sql, did))
+        posts, *others = (
+            _oldest(sql, did, filter(queue.holds, wanted), limit)
+            for queue in (Queue.posts, Queue.messages, Queue.reactions)
+        )
+        found = [*posts, *filter(None, chain.from_iterable(zip_longest(*others)))]
+        waiting = [*_behind(sql, did)]
+        if messages and _wanted_by_messages(sql, did):
+            waiting.append(Queue.messages)
+        behind = any(not kinds or any(map(queue.holds, kinds)) for queue in waiting)
         return Selection(
             found[:limit], sum(counts.values()), sum(counts[kind] for kind in wanted), behind
         )
@@ -285,6 +331,10 @@ class Outbox(Table):
         size = max(held, wanted_bytes)
         return 2 * pending <= self.max_events and self._fits(sql, did, queue, size)
 
+    def holds_messages(self, sql: Connection, did: str, wanted_bytes: int) -> bool:
+        """Whether messages wait for room. One byte wanted says only that there is more to read."""
+        return wanted_bytes > 1 and not self.runs_low(sql, did, Queue.messages, wanted_bytes)
+
     def _fits(self, sql: Connection, did: str, queue: Queue, size: int) -> bool:
         pending, held = _usage(sql, did, queue)
         [total] = sql.execute("SELECT bytes FROM outbox_size").fetchone()
@@ -334,6 +384,21 @@ def expire_seen(sql: Connection, did: str, now: float, polled: bool) -> None:
         sql.execute("UPDATE lanes SET floor = max(floor, ?) WHERE did = ?", (newest + 0.001, did))
 
 
+def _counts(sql: Connection, did: str) -> dict[str, int]:
+    return dict(sql.execute("SELECT kind, pending FROM pending_kinds WHERE did = ?", (did,)))
+
+
+def _oldest(sql: Connection, did: str, kinds: Iterable[str], limit: int) -> list[StoredEvent]:
+    query = f"{_PENDING} AND kind = ? ORDER BY place LIMIT ?"
+    found = [StoredEvent(*row) for kind in kinds for row in sql.execute(query, (did, kind, limit))]
+    return sorted(found, key=lambda event: event.place)[:limit]
+
+
+def _wanted_by_messages(sql: Connection, did: str) -> int:
+    row = sql.execute("SELECT wanted_bytes FROM chat_positions WHERE did = ?", (did,)).fetchone()
+    return row[0] if row else 0
+
+
 def _usage(sql: Connection, did: str, queue: Queue) -> tuple[int, int]:
     """How many events are pending, and their bytes."""
     rows = sql.execute("SELECT kind, pending, bytes FROM pending_kinds WHERE did = ?", (did,))
@@ -370,8 +435,7 @@ def _append(sql: Connection, event: Event, now: float) -> None:
 
 def _statuses(sql: Connection, did: str, set_aside: bool, limit: int) -> list[EventStatus]:
     rows = sql.execute(
-        "SELECT id, kind, uri, author_did, accepted_at, set_aside, attempts, failure, failing_since"
-        " FROM events WHERE did = ? AND set_aside = ? ORDER BY place LIMIT ?",
+        f"SELECT {_STATUS} FROM events WHERE did = ? AND set_aside = ? ORDER BY place LIMIT ?",
         (did, set_aside, limit),
     )
     return [EventStatus(*row) for row in rows]

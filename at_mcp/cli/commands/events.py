@@ -4,9 +4,9 @@ import os
 from argparse import Namespace
 
 from attrs import asdict, evolve
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET
 
-from at_mcp.accounts.config import Receiver, account_name
+from at_mcp.accounts.config import AccountConfig, Receiver, account_name, webhook_kinds
 from at_mcp.admin import Backend
 from at_mcp.admin.wording import events_of, stall_of
 from at_mcp.cli.commands.accounts import change
@@ -21,8 +21,10 @@ from at_mcp.cli.declaration import (
     with_backend,
 )
 from at_mcp.errors import SetupError
+from at_mcp.inbound.webhooks import messages_on, uses_inbox
 from at_mcp.protocol import syntax
 from at_mcp.settings import absolute_path, whole_number
+from at_mcp.store.outbox import KINDS, MESSAGE, Queue
 
 
 @command(
@@ -31,25 +33,49 @@ from at_mcp.settings import absolute_path, whole_number
     option("--token-file", metavar="PATH", type=absolute_path, help="holds the bearer token"),
     option("--disable", action="store_true", help="collect its events, and hold them"),
     option("--default", action="store_true", help="use AT_MCP_DELIVERY_URL, or else the inbox"),
+    option(
+        "--events",
+        metavar="KIND",
+        type=str,
+        nargs="+",
+        action="extend",
+        help=f"the kinds that its webhook gets, of {', '.join(KINDS)}; default: all but message",
+    ),
 )
 def delivery(options: Namespace) -> Report:
-    """Give an account a webhook of its own."""
+    """Give an account a webhook of its own, or choose the kinds of event that it gets."""
     settings = settings_for(options)
-    if bool(options.url) + options.disable + options.default != 1 or (
-        bool(options.url) != bool(options.token_file)
-    ):
-        raise SetupError("Give --url with --token-file; or --disable alone; or --default alone.")
-    if settings.delivery_url and not options.default:
+    ways = bool(options.url) + options.disable + options.default
+    if ways > 1 or not (ways or options.events) or bool(options.url) != bool(options.token_file):
+        raise SetupError("Give --url with --token-file; or --disable; or --default; or --events.")
+    try:
+        kinds = options.events and webhook_kinds(options.events)
+    except ValueError as error:
+        raise SetupError(f"--events {error}.") from None
+    if settings.delivery_url and (options.url or options.disable):
         raise SetupError("AT_MCP_DELIVERY_URL is set, so no account may have its own receiver.")
     if options.url and not (settings.notifications or settings.jetstream):
         raise SetupError("Nothing collects events: set AT_MCP_NOTIFICATIONS or AT_MCP_JETSTREAM.")
     receiver = Receiver(options.url, str(options.token_file)) if options.url else None
-    chosen: Receiver | UnsetType | None = UNSET if options.default else receiver
-    account, then = change(settings, options.name, lambda old: evolve(old, delivery=chosen))
+
+    def edit(account: AccountConfig) -> AccountConfig:
+        if ways:
+            account = evolve(account, delivery=UNSET if options.default else receiver)
+        if kinds and uses_inbox(settings, account):
+            raise SetupError(f"{account.id} has no webhook, and --events is for one. Give --url.")
+        # A new receiver inherits no right to private messages.
+        kept = account.events if options.disable else Queue.all.value
+        return evolve(account, events=kinds or kept)
+
+    account, then = change(settings, options.name, edit)
+    if MESSAGE in account.events and not messages_on(settings, account):
+        then += " No message is collected until the account's limit `messages` allows them."
     if receiver and not os.path.isfile(options.token_file):
         then += f" No event can be delivered until {options.token_file} holds the token."
-    data = {"account": account.described(), "delivery": receiver and asdict(receiver), "next": then}
-    return Report(data, f"Set the delivery of {account.id}. {then}")
+    own = asdict(account.delivery) if isinstance(account.delivery, Receiver) else None
+    data = {"account": account.described(), "delivery": own, "events": account.events, "next": then}
+    which = "" if uses_inbox(settings, account) else f", for {', '.join(account.events)}"
+    return Report(data, f"Set the delivery of {account.id}{which}. {then}")
 
 
 def _name_or_did(text: str) -> str:
