@@ -1,5 +1,5 @@
 """
-An event, from a notification or a commit on the stream: whom it is for, and its body.
+An event, from a notification, a commit on the stream or a message: whom it is for, and its body.
 
 An event is made from views, but has only the fields named here. Add one on purpose, with its
 line in the manual; events already queued will lack it. Never remove or rename one.
@@ -17,8 +17,9 @@ from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import AtUri, Json, is_at_uri, is_did, is_record_key
 from at_mcp.social.content import content_of, mentioned_dids, reply_uri
 from at_mcp.social.fields import child, kind_of, string
+from at_mcp.social.messages import message_of
 from at_mcp.social.notifications import notification_of
-from at_mcp.store.outbox import Event
+from at_mcp.store.outbox import MESSAGE, Event
 from at_mcp.util import codec
 
 POST = "feed.post"
@@ -105,6 +106,8 @@ _FROM_EITHER = _fields(
 _FROM_NOTIFICATIONS = _fields("reason subject_post_uri", starter_pack=_fields("uri name"))
 _FROM_THE_STREAM = _fields("reasons did collection rkey operation time_us reply_parent_cid")
 _EVENT = _AUTHORED | _CONTENT | _FROM_EITHER | _FROM_NOTIFICATIONS | _FROM_THE_STREAM
+_FROM_CHAT = _fields("private conversation message reply_to sent_at deleted")
+_EVENT |= _FROM_CHAT
 
 
 def event_body(fields: Json) -> bytes:
@@ -131,6 +134,25 @@ def notification_event(
     fields["author_did"] = fields["author_did"] or AtUri.parse(fields["uri"]).authority
     fields |= {"source": "notifications", "kind": "inbound_notification"}
     return _event(network, did, [fields["reason"]], at, fields)
+
+
+def message_event(network: Network, did: str, view: Json, now: float, bare: bool = False) -> Event:
+    """Of a view that `in_context` has made. A `bare` one has no content, and is `abridged`."""
+    if bare:
+        sender = {"did": view["sender"]["did"]}
+        view = {key: view.get(key) for key in ("$type", "id", "convoId")} | {"sender": sender}
+    message = message_of(network, view)
+    fields = msgspec.to_builtins(message) | {
+        "source": "chat",
+        "kind": "inbound_message",
+        "reason": MESSAGE,
+        # A message is no record and has no AT URI, but receivers deduplicate on this field.
+        "uri": f"chat:{view['convoId']}/{view['id']}",
+        "author_did": view["sender"]["did"],
+        "message": message.id,
+        "deleted": message.kind == "deleted",
+    }
+    return _event(network, did, [MESSAGE], now, fields | ({"abridged": True} if bare else {}))
 
 
 @frozen

@@ -13,13 +13,15 @@ from at_mcp.accounts.config import AccountConfig
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.errors import SetupError
-from at_mcp.inbound.inbox import Inbox
+from at_mcp.inbound.chat_poller import ChatPoller
+from at_mcp.inbound.inbox import LOOK_BACK_SECONDS, Inbox
 from at_mcp.inbound.poller import Poller
 from at_mcp.inbound.sweep import OVERLAP_SECONDS
-from at_mcp.inbound.webhooks import Lane, check_delivery, uses_inbox, webhook_for
+from at_mcp.inbound.webhooks import Lane, MessageLane, check_delivery, uses_inbox, webhook_for
 from at_mcp.protocol.syntax import Json, format_time
+from at_mcp.store.chat import ChatPositions
 from at_mcp.store.checkpoints import Checkpoints
-from at_mcp.store.outbox import EventStatus, LaneState, Outbox
+from at_mcp.store.outbox import MESSAGE, EventStatus, LaneState, Outbox
 from at_mcp.store.stream import StreamProgress
 from at_mcp.xrpc.endpoints import Trust
 
@@ -49,6 +51,7 @@ class Inbound(MultiService):
             runtime.database, settings.inbound_max_events, settings.inbound_max_bytes
         )
         self._checkpoints = Checkpoints(runtime.database, self._outbox)
+        self._chat = ChatPositions(runtime.database, self._outbox)
         self._phases = (number * _GOLDEN % 1 for number in count())
         self._stream: Jetstream | None = None
         if background and settings.jetstream:
@@ -79,7 +82,8 @@ class Inbound(MultiService):
 
         poller = Poller(identity, checkpoints, arrived, phase)
         if uses_inbox(settings, identity.account):
-            children += [poller, Inbox(checkpoints, poller, self._runtime.clock)]
+            chat = ChatPoller(identity, self._chat, arrived, phase, LOOK_BACK_SECONDS)
+            children += [poller, chat, Inbox(checkpoints, poller, chat, self._runtime.clock)]
         elif self._background:
             now = self._runtime.clock.seconds()
             floor = now - OVERLAP_SECONDS if polls else None
@@ -90,6 +94,12 @@ class Inbound(MultiService):
                 children.append(poller)
             if webhook := webhook_for(settings, identity.account):
                 children.append(Lane(identity, self._outbox, webhook, poller.refill))
+            if MESSAGE in identity.account.events:
+                # No stream brings messages, so they are polled even where nothing else is.
+                at = next(self._phases) if phase is None else phase
+                children.append(ChatPoller(identity, self._chat, arrived, at, OVERLAP_SECONDS))
+                if webhook:
+                    children.append(MessageLane(identity, self._outbox, webhook, lambda: None))
         if self._stream is not None:
             children.append(self._stream.subscribe(identity, arrived))
         return children
@@ -109,12 +119,15 @@ class Inbound(MultiService):
         else:
             consumer = "held" if identity.account.delivery is None else "webhook"
         delivery = None
-        if consumer == "webhook" and first and first.failing_since is not None:
+        chat = identity.namedServices.get(ChatPoller.name)
+        offered = [each for each in lane.heads if each.kind != MESSAGE or (chat and chat.on)]
+        stuck = next((each for each in offered if each.failing_since is not None), None)
+        if consumer == "webhook" and stuck and stuck.failing_since is not None:
             delivery = {
                 "state": "stalled",
-                "reason": first.failure,
-                "since": format_time(first.failing_since),
-                "attempts": first.attempts,
+                "reason": stuck.failure,
+                "since": format_time(stuck.failing_since),
+                "attempts": stuck.attempts,
                 "pending": lane.pending,
             }
         poller = identity.namedServices.get(Poller.name)
@@ -126,6 +139,7 @@ class Inbound(MultiService):
             "oldest_seconds": round(max(now - first.accepted_at, 0), 3) if first else None,
             "full": lane.full,
             "more_upstream": lane.behind,
+            "messages": {"pending": lane.messages, "full": lane.messages_held},
             "stretched_interval_seconds": poller and poller.stretched_interval,
             "problem": _problem(identity),
             "collecting": self._collecting(poller) if consumer else True,
@@ -163,7 +177,7 @@ class Inbound(MultiService):
         return [_listed(entry) for entry in await self._outbox.entries(did, limit)]
 
     async def retry(self, identity: IdentityService) -> None:
-        if lane := identity.namedServices.get(Lane.name):
+        for lane in _lanes(identity):
             lane.retry()
 
     async def skip(self, identity: IdentityService, event_id: str) -> bool:
@@ -180,8 +194,12 @@ class Inbound(MultiService):
         return replayed
 
 
+def _lanes(identity: IdentityService) -> list[Lane]:
+    return [each for each in identity if isinstance(each, Lane)]
+
+
 def _wake(identity: IdentityService) -> None:
-    for name in (Lane.name, Inbox.name):
+    for name in (Lane.name, MessageLane.name, Inbox.name):
         if consumer := identity.namedServices.get(name):
             consumer.wake()
 
@@ -190,8 +208,9 @@ def _problem(identity: IdentityService) -> str | None:
     services, problems = identity.namedServices, []
     if poller := services.get(Poller.name):
         problems += [poller.complaint, poller.fault]
-    if lane := services.get(Lane.name):
-        problems.append(lane.problem)
+    if chat := services.get(ChatPoller.name):
+        problems += chat.complaints
+    problems += [lane.problem for lane in _lanes(identity)]
     if inbox := services.get(Inbox.name):
         problems.append(inbox.fault.text)
     return " ".join(dict.fromkeys(filter(None, problems))) or None

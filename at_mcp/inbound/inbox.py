@@ -5,17 +5,19 @@ from contextlib import contextmanager, suppress
 from math import inf
 
 from twisted.application.service import Service
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, ensureDeferred
 from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.message_access import has_message_access
 from at_mcp.errors import CallError
+from at_mcp.inbound.chat_poller import ChatPoller
 from at_mcp.inbound.faults import RecentFault
 from at_mcp.inbound.poller import Poller
 from at_mcp.store.checkpoints import Checkpoints
 from at_mcp.store.inbox import InboxNotes
-from at_mcp.store.outbox import Queue, Selection
+from at_mcp.store.outbox import MESSAGE, Queue, Selection
 from at_mcp.util.deferreds import OutOfTime
 
 LOOK_BACK_SECONDS = 24 * 3600
@@ -25,6 +27,8 @@ _TOO_SHORT_TO_WAIT = 0.01
 _SPARE_SECONDS = 4
 # How long a call that has events to show waits for a backlog of reactions.
 _REACTIONS_SECONDS = 1
+# How long a call that wants other kinds too waits for the chat service.
+_MESSAGES_SECONDS = 2
 
 
 class Inbox(Service):
@@ -37,9 +41,11 @@ class Inbox(Service):
     name = "inbox"
     _log = Logger()
 
-    def __init__(self, store: Checkpoints, poller: Poller, clock: IReactorTime) -> None:
+    def __init__(
+        self, store: Checkpoints, poller: Poller, chat: ChatPoller, clock: IReactorTime
+    ) -> None:
         self.fault = RecentFault(clock)
-        self._poller = poller
+        self._poller, self._chat = poller, chat
         self._store, self._outbox = store, store.outbox
         self._waiting: list[Deferred[None]] = []
 
@@ -61,12 +67,17 @@ class Inbox(Service):
         spare = max(deadline.remaining - wait_seconds, _SPARE_SECONDS)
         name = call.identity.account.id
         await self._store.open_inbox(call.did, name, now - LOOK_BACK_SECONDS, now)
+        access = has_message_access(call)
+        messages, others = access and (not kinds or MESSAGE in kinds), [*kinds] != [MESSAGE]
         while True:
             arrival: Deferred[None] = Deferred()
             self._waiting.append(arrival)
             try:
-                swept = await self._collect(call, kinds)
-                found = await self._outbox.select(call.did, limit, kinds)
+                hearing = ensureDeferred(self._collect_messages(call, others)) if messages else None
+                swept = not others or await self._collect(call, kinds)
+                heard = hearing is None or await hearing
+                deadline.check()
+                found = await self._outbox.select(call.did, limit, kinds, access)
                 over = deadline.remaining < spare + _TOO_SHORT_TO_WAIT
                 if found.events or over or call.caller.gone:
                     break
@@ -76,16 +87,23 @@ class Inbox(Service):
             finally:
                 if arrival in self._waiting:
                     self._waiting.remove(arrival)
-        if (problem := self._poller.hindrance(swept, _has_reactions(kinds))) is None:
-            return found, None if swept else "Newer events are still being collected."
-        if not found.events:
-            raise problem.with_traceback(None)
-        return found, f"Newer events could not be collected. {problem.reason}"
+        problem = self._poller.hindrance(swept, _has_reactions(kinds)) if others else None
+        unheard = self._chat.problem if messages else None
+        if not found.events and (cause := problem if others else unheard):
+            raise cause.with_traceback(None)
+        notes = [
+            problem and f"Newer events could not be collected. {problem.reason}",
+            not (problem or swept) and "Newer events are still being collected.",
+            unheard and unheard.reason,
+            not (unheard or heard) and "Newer messages are still being collected.",
+        ]
+        return found, " ".join(note for note in notes if note) or None
 
     async def acknowledge(self, call: Call, ids: list[str]) -> int:
         """Returns how many are still pending."""
         ids = await InboxNotes(call.runtime.database).unfolded(ids)
-        _, pending = await self._outbox.take(call.did, 0, ids)
+        queues = [Queue.all, Queue.messages] if has_message_access(call) else [Queue.all]
+        _, pending = await self._outbox.take(call.did, 0, ids, queues)
         return pending
 
     @contextmanager
@@ -98,6 +116,15 @@ class Inbox(Service):
         except Exception:
             self._log.failure("Showing an inbox's event failed unexpectedly.")
             self.fault.note("An event could not be shown in full; the log has the cause.")
+
+    async def _collect_messages(self, call: Call, briefly: bool) -> bool:
+        """False if it goes on past the time that this call can give it."""
+        patience = _MESSAGES_SECONDS if briefly else inf
+        try:
+            await call.deadline.within(patience, self._chat.refresh(), _SPARE_SECONDS)
+        except CallError:
+            return False
+        return True
 
     async def _collect(self, call: Call, kinds: Collection[str]) -> bool:
         """False if it goes on past the time that this call can give it."""

@@ -101,7 +101,9 @@ def uses_inbox(settings: Settings, account: AccountConfig) -> bool:
 
 
 def messages_on(settings: Settings, account: AccountConfig) -> bool:
-    return settings.network.chat_did is not None and account.limits_under(settings).messages != "off"
+    return (
+        settings.network.chat_did is not None and account.limits_under(settings).messages != "off"
+    )
 
 
 def webhook_for(settings: Settings, account: AccountConfig) -> Webhook | None:

@@ -48,17 +48,17 @@ class Checks:
 
     def __attrs_post_init__(self) -> None:
         for event in self._events:
-            event.unchecked = ["author"] if event.is_reaction else ["answered", "deleted", "author"]
+            event.unchecked = ["answered", "deleted", "author"] if event.is_post else ["author"]
 
     async def run(self) -> None:
-        posts = [event for event in self._events if not event.is_reaction]
+        posts = [event for event in self._events if event.is_post]
         parents = dict.fromkeys(filter(None, (event.thread_parent_uri for event in posts)))
         await _each(
             [
                 self._settle_replies(posts),
                 self._find_answers(posts),
                 self._look_at(posts),
-                self._read_authors([event for event in self._events if event.is_reaction]),
+                self._read_authors([event for event in self._events if not event.is_post]),
                 *map(self._add_earlier, parents),
             ]
         )

@@ -13,7 +13,7 @@ from at_mcp.social.content import Content
 from at_mcp.social.fields import string
 from at_mcp.social.notifications import Notification
 from at_mcp.social.posts import Post
-from at_mcp.store.outbox import REACTIONS
+from at_mcp.store.outbox import MESSAGE, REACTIONS
 
 _type_info = cache(inspect.type_info)
 
@@ -29,6 +29,8 @@ class InboxEvent(Notification):
     names what could not be learnt: answered, deleted, or author (whether muted or blocked).
 
     `reply_in_doubt` was sent with `ack`, and has not been seen to land.
+
+    A direct message is `private`: not to be repeated in public. `message` is its own id.
     """
 
     id: str
@@ -40,6 +42,19 @@ class InboxEvent(Notification):
     deleted: bool | None = None
     unchecked: list[str] = field(factory=list)
     reply_in_doubt: str | UnsetType = UNSET
+    private: bool | UnsetType = UNSET
+    conversation: str | UnsetType = UNSET
+    message: str | UnsetType = UNSET
+    reply_to: str | UnsetType | None = UNSET
+    sent_at: str | UnsetType | None = UNSET
+
+    @property
+    def is_message(self) -> bool:
+        return self.reason == MESSAGE
+
+    @property
+    def is_post(self) -> bool:
+        return not (self.is_reaction or self.is_message)
 
     @property
     def is_reaction(self) -> bool:

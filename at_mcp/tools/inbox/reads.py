@@ -1,11 +1,12 @@
 """Reading the inbox, and acknowledging its events."""
 
-import re
 from typing import Annotated
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.config import event_kinds
+from at_mcp.accounts.message_access import check_message_access
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import invalid
 from at_mcp.inbound.inbox import Inbox, inbox_of
@@ -14,34 +15,26 @@ from at_mcp.social.pages import Room
 from at_mcp.social.style import Style
 from at_mcp.social.text import Text, join, say
 from at_mcp.store.inbox import InboxNotes
-from at_mcp.store.outbox import POSTS, REACTIONS, Queue, StoredEvent
+from at_mcp.store.outbox import KINDS, MESSAGE, StoredEvent
 from at_mcp.toolkit.argument_types import DEFAULT_PAGE, MAX_PAGE, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.tools.inbox.checks import Checks
 from at_mcp.tools.inbox.events import InboxEvent, inbox_event_of
 from at_mcp.tools.inbox.text import Layout, events_texts, inbox_event_text
-from at_mcp.util.escaping import excerpt
 
 _CHECK_SECONDS = 3
 # The most events that a note names.
 _NAMED = 5
 _ELSEWHERE = "This account's events go to a webhook, so it has no inbox."
-_KINDS = ", ".join(Queue.all.value)
-_SPELLINGS = {
-    **{kind + ending: (kind,) for kind in Queue.all.value for ending in ("", "s")},
-    "replies": ("reply",),
-    "posts": POSTS,
-    "reactions": REACTIONS,
-    "all": Queue.all.value,
-}
 
 
 def _kinds(given: list[str]) -> list[str]:
-    """In any case, singular or plural, and several to a string."""
-    words = re.findall(r"[^\s,|]+", " ".join(given).lower())
-    if unknown := [word for word in words if word not in _SPELLINGS]:
-        raise invalid("kinds", f"has {excerpt(unknown[0])}, which is not one of {_KINDS}")
-    return sorted({kind for word in words for kind in _SPELLINGS[word]})
+    try:
+        kinds = event_kinds(given, all=KINDS)
+    except ValueError as error:
+        raise invalid("kinds", str(error)) from None
+    # Every kind is every kind that the caller may see.
+    return [] if kinds == KINDS else list(kinds)
 
 
 @frozen(kw_only=True)
@@ -50,7 +43,7 @@ class GetInboxArguments:
     wait_seconds: Annotated[
         int, arg("If it is empty, wait for an event; cut to about 15.", minimum=0, maximum=3600)
     ] = 0
-    kinds: Annotated[list[str], arg(f"Only these: {_KINDS}.")] = field(
+    kinds: Annotated[list[str], arg(f"Only these: {', '.join(KINDS)}.")] = field(
         factory=list, converter=_kinds
     )
 
@@ -119,6 +112,8 @@ async def get_inbox(call: Call, arguments: GetInboxArguments) -> Events:
     Posts get the places before reactions. Each stays until you pass its id to ack_inbox,
     or reply with ack. A post says if you have answered it, or it was deleted.
     """
+    if MESSAGE in arguments.kinds:
+        check_message_access(call)
     if (inbox := inbox_of(call)) is None:
         return Events(_Shown([], call.style), 0, _ELSEWHERE)
     style, limit, kinds = call.style, arguments.limit, arguments.kinds
@@ -162,6 +157,10 @@ def _event_of(inbox: Inbox, stored: StoredEvent, style: Style) -> InboxEvent | N
 
 def _bare(call: Call, stored: StoredEvent) -> InboxEvent:
     """One that cannot be shown is named, so that it can be looked up and acknowledged."""
+    if stored.kind == MESSAGE:
+        conversation, _, message = stored.uri.removeprefix("chat:").rpartition("/")
+        named = InboxEvent(id=stored.id, reason=MESSAGE, uri=stored.uri, abridged=True)
+        return evolve(named, private=True, conversation=conversation, message=message)
     link = record_link(call.network, stored.uri)
     return InboxEvent(id=stored.id, reason=stored.kind, uri=stored.uri, web_url=link, abridged=True)
 

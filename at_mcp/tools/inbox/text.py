@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 
-from attrs import evolve, frozen
+from attrs import evolve, fields_dict, frozen
 
+from at_mcp.social.content import Content
 from at_mcp.social.content_text import handles_of, heading_text, reference_among
 from at_mcp.social.labels import labels_text
+from at_mcp.social.messages import Message, message_text
 from at_mcp.social.notifications import notification_text
 from at_mcp.social.pages import ROOM
 from at_mcp.social.posts import brief_post_text
-from at_mcp.social.profiles import byline_text
+from at_mcp.social.profiles import Byline, byline_text
 from at_mcp.social.style import PLAIN, Style
 from at_mcp.social.text import Text, clipped, identifier, indented, join, lines, minute, say
 from at_mcp.tools.inbox.events import InboxEvent
@@ -67,6 +69,8 @@ def inbox_event_text(
         return _folded_text([event], style)
     label = say("id: {}", identifier(event.id))
     room = ROOM - len(label) - 1
+    if event.is_message:
+        return lines(label, clipped(_message_text(event, style), room))
     if event.is_reaction:
         reason, subject = identifier(event.reason), identifier(event.subject)
         line = say("{} from {} about {}", reason, heading_text(event), subject)
@@ -75,6 +79,21 @@ def inbox_event_text(
     earlier = _earlier_text(event, style, above)
     body = lines(earlier, notification_text(event, style), _since_text(event, style))
     return lines(label, clipped(body, room))
+
+
+def _message_text(event: InboxEvent, style: Style) -> Text:
+    message = Message(
+        id=event.message or None,
+        kind="deleted" if event.deleted else "message",
+        sent_at=event.sent_at or None,
+        reply_to=event.reply_to or None,
+        **{name: getattr(event, name) for name in fields_dict(Content) | fields_dict(Byline)},
+    )
+    return lines(
+        message_text(message, style.compact),
+        say("conversation: {}", identifier(event.conversation or "")),
+        _unchecked_text(event),
+    )
 
 
 def _folded_text(reactions: Sequence[InboxEvent], style: Style) -> Text:
