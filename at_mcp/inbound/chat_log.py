@@ -15,6 +15,7 @@ from attrs import Factory, define, field
 from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 
+from at_mcp.accounts.message_access import discreetly
 from at_mcp.errors import CallError, Code, Unreadable
 from at_mcp.inbound.events import message_event
 from at_mcp.inbound.faults import RecentFault
@@ -104,11 +105,12 @@ class ChatLog:
         if deleted:
             whole["$type"] = f"{DEFS}deletedMessageView"
         try:
-            event = message_event(self._network, self._did, whole, now)
-        except Exception as error:
-            # No traceback, since an exception's words may quote the message.
-            self._log.warn("Reading a message failed with {kind}.", kind=type(error).__name__)
-            self.fault.note("A message came without its content.")
+            with discreetly():
+                event = message_event(self._network, self._did, whole, now)
+        except Exception:
+            if self.fault.text is None:
+                self._log.failure("Reading a message failed unexpectedly.")
+            self.fault.note("A message came without its content; the log has the cause.")
             event = message_event(self._network, self._did, whole, now, bare=True)
         return ChatEntry(rev, event, deleted)
 

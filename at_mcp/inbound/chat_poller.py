@@ -17,6 +17,7 @@ from twisted.logger import Logger
 from at_mcp.accounts.call import Caller
 from at_mcp.accounts.grants import Grant
 from at_mcp.accounts.identity import IdentityService
+from at_mcp.accounts.message_access import discreetly
 from at_mcp.errors import CallError, Code
 from at_mcp.inbound.chat_log import ChatLog
 from at_mcp.inbound.faults import RecentFault
@@ -56,7 +57,13 @@ class ChatPoller(Service):
         self._phase, self._look_back = phase, look_back
         self._clock, self._settings = runtime.clock, runtime.settings
         self._reader = ChatLog(
-            store, runtime.network, self._clock, identity.did, identity.name, self._ask, arrived
+            store,
+            runtime.network,
+            self._clock,
+            identity.did,
+            identity.account.id,
+            self._ask,
+            arrived,
         )
         self._loop = LoopingCall(self.sweep)
         self._loop.clock = self._clock
@@ -128,7 +135,8 @@ class ChatPoller(Service):
                     self._arrived()
                 if position := await self._open():
                     self._began_at = self._clock.seconds()
-                    await self._reader.read(position)
+                    with discreetly():
+                        await self._reader.read(position)
                 self.problem, self._pause = None, _FIRST_PAUSE
         except CallError as error:
             self._failed(error)

@@ -1,12 +1,13 @@
 """Reading the inbox, and acknowledging its events."""
 
+from contextlib import nullcontext
 from typing import Annotated
 
 from attrs import evolve, field, frozen
 
 from at_mcp.accounts.call import Call
 from at_mcp.accounts.config import event_kinds
-from at_mcp.accounts.message_access import check_message_access
+from at_mcp.accounts.message_access import check_message_access, discreetly
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import invalid
 from at_mcp.inbound.inbox import Inbox, inbox_of
@@ -148,7 +149,7 @@ async def ack_inbox(call: WriteCall, arguments: AckInboxArguments) -> Remaining:
 
 
 def _event_of(inbox: Inbox, stored: StoredEvent, style: Style) -> InboxEvent | None:
-    with inbox.surviving():
+    with inbox.surviving(), discreetly() if stored.kind == MESSAGE else nullcontext():
         event = inbox_event_of(stored.id, stored.body)
         inbox_event_text(event, style)
         return event
