@@ -1,5 +1,7 @@
 """Reading and looking after conversations, and what the chat service's refusals become."""
 
+import re
+
 import pytest
 import pytest_twisted
 
@@ -161,3 +163,26 @@ async def test_a_refusal_is_the_chat_services_alone(fake_rig, status, error, cod
     assert since.count("muteConvo") == 1 and not {"refreshSession", "createSession"} & {*since}
     rig.proxy.on("muteConvo", answer(200))
     assert not (await agent.call("mute_conversation", **named))["unchanged"]
+
+
+async def test_no_write_is_resent_after_a_401_even_if_the_token_has_lapsed_since(fake_rig):
+    rig, agent = fake_rig, await correspondent(fake_rig)
+    named = {"conversation": rig.network.person().message(agent.person)["convoId"]}
+    rig.proxy.on("muteConvo", answer(401, {"error": "AuthenticationRequired"}))
+    rig.proxy.on("getSession", answer(400, {"error": "ExpiredToken"}))
+    await agent.refused("upstream_failed", "mute_conversation", **named)
+    assert (sent(rig).count("muteConvo"), sent(rig)[-1]) == (1, "refreshSession")
+
+
+@pytest.mark.parametrize("format", ["json", "compact"])
+async def test_paging_under_a_bound_on_bytes_skips_no_message(fake_rig, format):
+    agent = await correspondent(fake_rig, format=format, result_bytes=8000)
+    bob = fake_rig.network.person()
+    ids = [bob.message(agent.person, "語" * 1000)["id"] for _ in range(5)]
+    shown, cursor = [], None
+    for _ in ids:
+        page = await agent.call("get_messages", actor=bob.did, cursor=cursor)
+        shown += re.findall(r"message (\S+) from", page.text)
+        if not (cursor := "".join(re.findall(r"^cursor: (.+)", page.text, re.M))):
+            break
+    assert shown == ids[::-1]
