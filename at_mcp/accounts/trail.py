@@ -24,7 +24,7 @@ from at_mcp.store.activity import Activity, ActivityRow, Kind
 from at_mcp.store.effects import Effect, PreferencesEffect, ProcedureEffect, RecordEffect
 from at_mcp.util.deferreds import Deadline
 
-# The AppView's method, and the body, that would put back what a procedure replaces.
+# The method, and the body, that would put back what a procedure replaces.
 Inverse = tuple[str, Json]
 # A disk that is full or silent must not stop a mute or a deletion.
 _PATIENCE_SECONDS = 2

@@ -42,7 +42,7 @@ class ProcedureEffect:
     """
     Any other request, such as a mute. Methods are named as in `Method.name`.
 
-    Sending `inverse_body` to the AppView's `inverse` puts back what was there. Without them it
+    Sending `inverse_body` to the method `inverse` puts back what was there. Without them it
     cannot be undone.
     """
 

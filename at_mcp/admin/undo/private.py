@@ -11,11 +11,13 @@ from at_mcp.accounts.writing import WriteCall, adjust_preferences
 from at_mcp.admin.undo.reversal import MOOT, Scene, Verdict, verdict_of
 from at_mcp.errors import CallError, Code
 from at_mcp.protocol.methods import Method
+from at_mcp.protocol.network import CHAT
 from at_mcp.protocol.syntax import Json
 from at_mcp.social.fields import child, children
 from at_mcp.social.preferences import PreferenceList
 from at_mcp.social.reverting import Reverter, preference_name
 from at_mcp.store.effects import PreferencesEffect, ProcedureEffect
+from at_mcp.tools.shared.conversations import find_message, has_reacted
 from at_mcp.tools.shared.editing import wait_until_visible
 from at_mcp.tools.shared.relations import viewer_state
 
@@ -130,6 +132,17 @@ async def _draft(call: Call, key: str) -> Any:
     return (await _drafts(call)).get(key)
 
 
+async def _conversation_muted(call: Call, key: str) -> Any:
+    answer = await call.query(Method.chat("convo.getConvo"), convoId=key)
+    return bool(child(answer, "convo").get("muted")) or None
+
+
+async def _reaction(call: Call, key: str) -> Any:
+    conversation, message, emoji = key.split(" ", 2)
+    view = await find_message(call, conversation, message)
+    return _HIDDEN if view is None else has_reacted(view, call.did, emoji) or None
+
+
 def _field(name: str) -> Callable[[Json], str | None]:
     return lambda body: body.get(name)
 
@@ -141,6 +154,13 @@ DRAFT = Setting(
     lambda body: body.get("id") or child(body, "draft").get("id"),
     _draft,
     lambda body: child(child(body, "draft"), "draft") or body["draft"],
+)
+REACTION = Setting(
+    "reaction",
+    (f"{CHAT}.convo.addReaction",),
+    f"{CHAT}.convo.removeReaction",
+    "{0[convoId]} {0[messageId]} {0[value]}".format,
+    _reaction,
 )
 _NOTIFICATIONS = Setting(
     "notification setting",
@@ -190,6 +210,14 @@ _SETTINGS = {
             _subscription,
             _subscribed,
         ),
+        Setting(
+            "mute of the conversation",
+            (f"{CHAT}.convo.muteConvo",),
+            f"{CHAT}.convo.unmuteConvo",
+            _field("convoId"),
+            _conversation_muted,
+        ),
+        REACTION,
         _NOTIFICATIONS,
         DRAFT,
     )
@@ -244,7 +272,8 @@ class SettingReversal:
 
     async def perform(self, call: WriteCall, verdict: Verdict) -> None:
         body = {self.subject: verdict.wanted} if self.setting is _NOTIFICATIONS else self.body
-        await call.procedure(Method.appview(self.inverse), body)
+        name = self.inverse.removeprefix(f"{CHAT}.")
+        await call.procedure((Method.appview if name == self.inverse else Method.chat)(name), body)
         if not self._makes_draft:
             await wait_until_visible(
                 call,

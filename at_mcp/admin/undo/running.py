@@ -31,7 +31,14 @@ ROUND_SECONDS = 10
 # A plan lists a collection in which it has more records to look at than this.
 _READ_SINGLY = 10
 # After these, the next step may still work.
-_OF_ONE_STEP = (Code.upstream_rejected, Code.changed_meanwhile, Code.not_served, Code.not_found)
+_OF_ONE_STEP = (
+    Code.upstream_rejected,
+    Code.changed_meanwhile,
+    Code.not_served,
+    Code.not_found,
+    Code.messages_not_permitted,
+    Code.message_refused,
+)
 _PLANNED = Verdict("planned")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from attrs import evolve, frozen
 
 from at_mcp.accounts.call import OPERATOR
-from at_mcp.admin.undo.private import DRAFT, PreferencesReversal, SettingReversal, why_not
+from at_mcp.admin.undo.private import DRAFT, REACTION, PreferencesReversal, SettingReversal, why_not
 from at_mcp.admin.undo.records import RecordReversal, is_new_posts_gate
 from at_mcp.admin.undo.reversal import Reversal, Verdict
 from at_mcp.errors import SetupError
@@ -118,6 +118,9 @@ def _without_detours(steps: list[Step]) -> list[Step]:
                 deletes = effect.action == "delete"
                 if effect.action == "create":
                     made.add(effect.uri)
+            case SettingReversal() if reversal.setting is REACTION:
+                if not (deletes := reversal.after is None):
+                    made.add(reversal.place)
             case SettingReversal() if reversal.setting is DRAFT:
                 deletes = reversal.after is None
                 first = first_drafts.setdefault(reversal.place, reversal)
