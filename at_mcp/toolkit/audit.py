@@ -16,8 +16,6 @@ from at_mcp.util.escaping import defuse
 _SUBJECTS = ("uri", "actor", "subject", "list", "feed", "id")
 _TARGETS = ("reply_to", "quote", *_SUBJECTS, "value", "name")
 _TEXTS = ("text", "description", "reason")
-# The arguments by which any tool names a message or a conversation.
-_PRIVATE = {"message", "conversation"}
 _CHAT_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 _NAME_KEPT, _TEXT_KEPT = 500, 3000
 
@@ -78,7 +76,7 @@ def _summary(outcome: Outcome, fields: Json) -> Summary:
     published = fields.get("text") if outcome.tool.publishes and verdict == "ok" else None
     asked = [text for path, text in given.items() if path.rpartition(".")[2] in _TEXTS]
     text = published or ("" if verdict == "unchanged" else "\n\n".join(asked))
-    if outcome.tool.needs_messages or not _PRIVATE.isdisjoint(given):
+    if outcome.private:
         return _private_summary(outcome, fields, text[:_TEXT_KEPT] or None)
     subject, target = named(_SUBJECTS, fields.get("uri")), named(_TARGETS)
     return Summary(subject, target, text[:_TEXT_KEPT] or None, public=bool(published))

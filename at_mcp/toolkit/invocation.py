@@ -54,6 +54,12 @@ class Outcome:
     def changes_nothing(self) -> bool:
         return self.tool.read_only or self.dry_run
 
+    @property
+    def private(self) -> bool:
+        """Whether it is about direct messages, as a report may be."""
+        named = self.given.texts.keys() & {"message", "conversation"}
+        return self.tool.needs_messages or bool(named)
+
 
 @frozen
 class Toolbox:
@@ -163,7 +169,7 @@ async def _handle(call: Call, outcome: Outcome, unresolved: Any) -> Any:
         else:
             call.check_pause()
     async with AsyncExitStack() as held:
-        if tool.needs_messages:
+        if outcome.private:
             held.enter_context(discreetly())
         if isinstance(call, WriteCall) and not tool.options.get("prepares"):
             await held.enter_async_context(call.turn())
