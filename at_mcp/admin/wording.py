@@ -25,6 +25,7 @@ def events_of(row: Json) -> str:
         oldest is not None and f"oldest {_duration(oldest)}",
         inbound["set_aside"] and f"{inbound['set_aside']} set aside",
         inbound["full"] and "full, so collection is held",
+        inbound.get("messages", {}).get("full") and "no room for more messages",
         inbound.get("more_upstream") and "more upstream",
         stretched and f"polled every {_duration(stretched)} to keep within the host's rate limit",
     ]

@@ -6,7 +6,7 @@ from sqlite3 import Connection
 from attrs import frozen
 
 from at_mcp.store.database import Table, transaction
-from at_mcp.store.outbox import Event, Outbox, Queue, ensure_lane
+from at_mcp.store.outbox import Event, Outbox, Queue, ensure_lane, expire_seen
 
 
 @frozen
@@ -83,6 +83,8 @@ class ChatPositions(Table):
             " wanted_bytes = ? WHERE did = ?",
             (reached, now if level else None, wanted, did),
         )
+        if grown:
+            expire_seen(sql, did, now, polled=True)
         return self._load(sql, did), grown
 
     def _load(self, sql: Connection, did: str) -> ChatPosition:

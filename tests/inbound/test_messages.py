@@ -15,6 +15,8 @@ from at_mcp.toolkit.results import mcp_result
 from support.chat import CHAT_DID
 from support.clockwork import HOST, now_or_never
 from support.pds import answer
+from support.processes import at_mcp
+from support.webhooks import Recorder
 
 AGENT = "did:plc:a0"
 
@@ -210,3 +212,26 @@ def test_a_chat_service_that_fails_stops_no_mention_and_shows_in_the_status(chat
         sweeps(world, 2)
         assert texts(call(world, "get_inbox")["items"]) == ["hello"]
         assert world.status["problem"] is None
+
+
+async def test_the_operator_chooses_kinds_and_a_message_comes_through_the_reference_pds(rig, bob):
+    receiver, person = Recorder(rig), rig.add(person=rig.network.person().permit_messages())
+    person.allow_incoming("all")
+    (rig.directory / "token").write_text("token")
+    (rig.directory / "token").chmod(0o600)
+    own = ("delivery", "agent", "--url", receiver.url, "--token-file", rig.directory / "token")
+    rig.configure(limits="messages=reply")
+    bob.message(person, "before the start")
+    await rig.start()
+    refused = await at_mcp(rig, "delivery", "agent", "--events", "message", code=1)
+    assert "has no webhook" in refused.err
+    chosen = await at_mcp(rig, *own, "--events", "Messages,", "reply", "--json")
+    assert chosen.json["events"] == ["reply", "message"]
+    poller = (await rig.daemon.roster.named("agent")).getServiceNamed("chat poller")
+    await poller.sweep()
+    bob.message(person, "after it")
+    await poller.sweep()
+    await poller.sweep()
+    assert texts(await receiver.has(2)) == ["before the start", "after it"]
+    assert {each["author"] for each in receiver.accepted} == {bob.handle}
+    assert "message" not in (await at_mcp(rig, *own, "--json")).json["events"]
