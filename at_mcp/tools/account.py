@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from at_mcp.accounts.call import Call
 from at_mcp.accounts.message_access import has_message_access
@@ -63,7 +63,7 @@ async def identity_status(call: Call, arguments: NoArguments) -> IdentityStatus:
             await call.deadline.within(_LOGIN_WAIT_SECONDS, call.ready())
     problem, limits = identity.problem, identity.account.limits_under(call.runtime.settings)
     if not has_message_access(call):
-        limits = evolve(limits, **{key: KEYS[key].default for key in MESSAGE_KEYS})
+        limits = limits.changed({key: KEYS[key].default for key in MESSAGE_KEYS})
     return IdentityStatus(
         logged_in=identity.ready,
         paused=identity.paused_at is not None,
