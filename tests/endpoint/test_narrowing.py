@@ -74,7 +74,7 @@ async def test_only_narrows_a_scope_and_is_listed_as_it_is(rig, issue, command):
 
     listed = await (await rig.client(token)).tools()
     assert listed.keys() == {"get_likes", "get_reposted_by", "like", "bookmark"}
-    assert command("grants").split()[-4:] == ["night", "shift", "reactions,bookmark", "repost"]
+    assert command("grants").split()[-5:] == ["night", "shift", "reactions,bookmark", "repost", "-"]
     told = instructions(CATALOGUE, rig.settings.network, stored(rig, token), "full")
     assert "may use only: get_likes, get_reposted_by, like, bookmark." in told
     assert "not listed here" not in told
