@@ -225,7 +225,7 @@ async def test_the_operator_chooses_kinds_and_a_message_comes_through_the_refere
     await rig.start()
     refused = await at_mcp(rig, "delivery", "agent", "--events", "message", code=1)
     assert "has no webhook" in refused.err
-    chosen = await at_mcp(rig, *own, "--events", "Messages,", "reply", "--json")
+    chosen = await at_mcp(rig, *own, "--events", "Messages, reply", "--json")
     assert chosen.json["events"] == ["reply", "message"]
     poller = (await rig.daemon.roster.named("agent")).getServiceNamed("chat poller")
     await poller.sweep()

@@ -35,11 +35,10 @@ from at_mcp.store.outbox import KINDS, MESSAGE, Queue
     option("--default", action="store_true", help="use AT_MCP_DELIVERY_URL, or else the inbox"),
     option(
         "--events",
-        metavar="KIND",
+        metavar="KINDS",
         type=str,
-        nargs="+",
-        action="extend",
-        help=f"the kinds that its webhook gets, of {', '.join(KINDS)}; default: all but message",
+        action="append",
+        help=f"what its webhook gets, with commas: {', '.join(KINDS)}; default: all but message",
     ),
 )
 def delivery(options: Namespace) -> Report:
