@@ -17,7 +17,9 @@ from mcp.types import TextContent
 from twisted.internet.defer import ensureDeferred
 from twisted.internet.threads import blockingCallFromThread, deferToThread
 
+from at_mcp.accounts.call import OPERATOR, Caller
 from at_mcp.accounts.config import AccountConfig, Credentials, editing_accounts
+from at_mcp.accounts.grants import Grant
 from at_mcp.admin.operations import Operations
 from at_mcp.cli.backend import reach
 from at_mcp.cli.commands.connections import client_configuration, issue
@@ -40,6 +42,8 @@ NEIGHBOURS = {
 # These live on the second PDS, as most of an account's neighbours do on a real network.
 ELSEWHERE = ("gardener", "stargazer")
 REPLY = "Hello! I am an agent, and this is my first post."
+GREETER, GREETING = "gardener", "Welcome! Would you like some tomatoes?"
+THANKS = "Thank you, but I do not eat."
 LINK = "https://example.com/agents"
 
 
@@ -73,7 +77,7 @@ async def tour(reactor: Any, stay: bool) -> None:
         await _populate(installation.operations, made)
         await settle()
 
-        _, token = issue(settings, made[AGENT], None, scope="manage")
+        _, token = issue(settings, made[AGENT], None, scope="manage", messages=True)
         conversation = first_round(
             mcp_url(settings.port), token, show, lambda: blockingCallFromThread(reactor, settle)
         )
@@ -104,6 +108,7 @@ def _configure(directory: Path, services: Json) -> Settings:
             "PORT": mcp.getsockname()[1],
             "CONTROL_PORT": control.getsockname()[1],
             "WRITE_LIMIT": 100,
+            "LIMITS": "messages=start",
             "NOTIFICATIONS_INTERVAL_SECONDS": 5,
         }
     lines = [f"AT_MCP_{name}='{value}'\n" for name, value in variables.items()]
@@ -123,21 +128,23 @@ async def _control(http: Http, services: Json, route: str, **body: object) -> Js
 
 async def _account(http: Http, services: Json, name: str) -> AccountConfig:
     host, url = ("second", "second_pds_url") if name in ELSEWHERE else ("first", "pds_url")
-    made = await _control(http, services, "account", name=name, host=host)
+    made = await _control(http, services, "account", name=name, host=host, privileged=True)
     credentials = Credentials(made["handle"], made["app_password"], services[url])
     return AccountConfig(name, made["did"], credentials)
 
 
 async def _populate(operations: Operations, made: dict[str, AccountConfig]) -> None:
+    async def call(account: str, tool: str, **arguments: object) -> None:
+        with Caller(Grant.trusted(OPERATOR, "json", messages=True)).answering() as caller:
+            result = await operations.call(account, tool, arguments, caller)
+        if result["isError"]:
+            raise SetupError(f"{account} could not {tool}: {result['content'][0]['text']}")
+
     for name, text in NEIGHBOURS.items():
-        for account, tool, arguments in (
-            (name, "update_profile", {"display_name": f"The {name}"}),
-            (AGENT, "follow", {"actor": made[name].credentials.handle}),
-            (name, "post", {"text": text}),
-        ):
-            result = await operations.call(account, tool, arguments)
-            if result["isError"]:
-                raise SetupError(f"{account} could not {tool}: {result['content'][0]['text']}")
+        await call(name, "update_profile", display_name=f"The {name}")
+        await call(AGENT, "follow", actor=made[name].credentials.handle)
+        await call(name, "post", text=text)
+    await call(GREETER, "send_message", actor=made[AGENT].did, text=GREETING)
 
 
 def _farewell(directory: Path, settings: Settings, console: str) -> str:
@@ -150,6 +157,7 @@ To play a neighbour from another shell:
 
   export AT_MCP_ENV_FILE={directory / "sandbox.env"}
   {at_mcp} call baker post '{{"text": "Are you there, @{AGENT}.test?"}}'
+  {at_mcp} call baker send_message '{{"actor": "{AGENT}.test", "text": "Psst."}}' --messages
 
 Press Ctrl-C to stop. Nothing is kept."""
 
@@ -173,7 +181,7 @@ async def first_round(
                 raise SetupError(f"The sandbox's call to {tool} failed.")
             return result.structured_content
 
-        [mention] = (await call("get_inbox"))["items"]
+        [mention] = (await call("get_inbox", kinds=["mention"]))["items"]
         receipt = await call("reply", uri=mention["uri"], text=REPLY)
         await call("ack_inbox", ids=[mention["id"]])
         settle()
@@ -183,3 +191,6 @@ async def first_round(
         card = (await call("post", text=f"Today's reading: {LINK}", card=True))["link_card"]
         if not (card["title"] and card["has_picture"]):
             raise SetupError("The sandbox's card was not filled in.")
+        [greeting] = (await call("get_inbox", kinds=["message"], wait_seconds=20))["items"]
+        await call("send_message", conversation=greeting["conversation"], text=THANKS)
+        await call("ack_inbox", ids=[greeting["id"]])

@@ -111,6 +111,7 @@ async def test_the_sandbox_makes_its_round_and_leaves_nothing_after_ctrl_c(rig, 
     await until(lambda: "Ctrl-C" in shown.read_text() or sandbox.poll() is not None, 300)
     text = shown.read_text()
     assert "What brings you here?" in text and "> Hello! I am an agent" in text
+    assert "Would you like some tomatoes?" in text and "→ send_message" in text
     assert '"mcpServers"' in text
     [env_file] = re.findall("AT_MCP_ENV_FILE=(.*)", text)
     assert "stargazer.second" in (await at_mcp(rig, "status", AT_MCP_ENV_FILE=env_file)).out

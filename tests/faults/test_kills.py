@@ -5,7 +5,7 @@ from support.processes import start_daemon
 from support.timing import pause
 
 
-async def test_a_daemon_killed_under_load_repeats_no_post_and_loses_no_mention(rig, pytestconfig):
+async def test_a_daemon_killed_under_load_repeats_no_write_and_loses_no_event(rig, pytestconfig):
     kills, random = pytestconfig.getoption("kills"), Random(0)
     load = Load(rig)
     daemon = await start_daemon(rig)
@@ -17,12 +17,17 @@ async def test_a_daemon_killed_under_load_repeats_no_post_and_loses_no_mention(r
         daemon = await start_daemon(rig)
     await load.finish()
 
-    again = len(load.receiver.uris) - len(set(load.receiver.uris))
+    def total(by_account):
+        return sum(map(len, by_account.values()))
+
+    again = len(load.receiver.accepted) - total(load.mentions) - total(load.incoming)
     print(
-        f"{kills} kills: {sum(map(len, load.posted.values()))} posts, {load.repeats} found by a "
-        f"repeat; {len(set(load.receiver.uris))} mentions, {again} delivered again"
+        f"{kills} kills: {total(load.posted)} posts and {total(load.sent)} messages, "
+        f"{load.repeats} found by a repeat, {len(load.in_doubt)} messages left in doubt; "
+        f"{total(load.mentions)} mentions and {total(load.incoming)} messages came, {again} again"
     )
-    # Only the event that each lane had in flight may come again.
-    assert again <= kills * len(load.agents)
+    # Only what was in flight may stay in doubt, or come again. An account has two lanes.
+    assert len(load.in_doubt) <= kills * len(load.agents)
+    assert again <= 2 * kills * len(load.agents)
     assert integrity(rig) == "ok"
     assert "Traceback" not in daemon.log

@@ -61,7 +61,8 @@ class Agent:
 
     async def call(self, tool, **arguments):
         """What it was told, or None if the daemon was down, died, or was hung up on."""
-        world, process, caller = self._world, self._world.process, Caller(Grant.trusted("grant"))
+        world, process = self._world, self._world.process
+        caller = Caller(Grant.trusted("grant", messages=world.messages))
         if process is None or not process.listening:
             return None
         call = ToolCall(next(self._numbers), tool, len(world.history))
@@ -101,27 +102,39 @@ class Agent:
         else:
             await self._publish(self._intend())
 
+    async def message(self):
+        text = f"{self._name} {next(self._numbers)}"
+        arguments = {"text": text, "actor": self._random.choice(self._world.neighbours.dids)}
+        intention = Intention("send_message", arguments, [text], self._world.age)
+        if self._random.random() < 0.5:
+            arguments["idempotency_key"] = text
+            self._keyed.append(intention)
+        await self._insist(intention)
+
     async def read_inbox(self):
         """Returns whether it took anything."""
         random = self._random
-        kinds = random.sample(KINDS, random.choice([0, 0, 1, 3])) if self._world.stormy else []
+        known = (*KINDS, "message") if self._world.messages else KINDS
+        kinds = random.sample(known, random.choice([0, 0, 1, 3])) if self._world.stormy else []
         limit, wait = random.choice([3, 20]), random.choice([0, 0, 5])
         answered = {*self._world.rules.answered}
         told = await self.call("get_inbox", limit=limit, kinds=kinds, wait_seconds=wait)
         if not (told and told["items"]):
             return False
         shown = [item["reason"] for item in told["items"]]
-        self._world.rules.require({*shown} <= {*(kinds or KINDS)}, "an unwanted kind", *shown)
+        self._world.rules.require({*shown} <= {*(kinds or known)}, "an unwanted kind", *shown)
         ids = [item["id"] for item in told["items"]]
         fresh = self._acknowledged.isdisjoint(ids)
         self._world.rules.require(fresh, "an acknowledged event came again", *ids)
-        self._world.remote.received[self._did] += [item["uri"] for item in told["items"]]
         for item in told["items"]:
+            self._world.remote.take(self._did, item)
+            if item["reason"] == "message":
+                continue
             warned = "reply_in_doubt" in item or "answered" in item["unchecked"]
             unanswered = item["uri"] not in answered
             self._world.rules.require(unanswered or warned, "an answered event came", item["id"])
         first = told["items"][0]
-        if POST in first["uri"] and self._world.stormy and random.random() < 0.3:
+        if POST in (first.get("uri") or "") and self._world.stormy and random.random() < 0.3:
             ids.remove(first["id"])
             await self._answer(first)
         if ids and await self.call("ack_inbox", ids=ids):
@@ -137,8 +150,11 @@ class Agent:
             self._acknowledged.add(event["id"])
 
     async def settle(self):
-        """Once the faults have ended, each key yields its receipt."""
+        """Once the faults have ended, each key yields its receipt, unless its message never left."""
         for intention in self._keyed:
+            if intention.tool == "send_message" and not self._copies(intention):
+                await self._try(intention)
+                continue
             for _ in range(_TRIES_IN_CALM):
                 if await self._try(intention):
                     break
@@ -163,7 +179,7 @@ class Agent:
             self._keyed.append(intention)
         return intention
 
-    async def _publish(self, intention):
+    async def _insist(self, intention):
         world, random = self._world, self._random
         for _ in range(_TRIES):
             if intention.receipts or self._lapsed(intention):
@@ -176,21 +192,31 @@ class Agent:
                     await self._try(intention)
             await attempt
             await world.sleep(random.choice([0.1, 2, 20, 60]) * random.random())
-        if intention.receipts and random.random() < 0.25:
+
+    async def _publish(self, intention):
+        await self._insist(intention)
+        if intention.receipts and self._random.random() < 0.25:
             uri = intention.receipts[0]["uri"]
             if await self.call("delete_post", uri=uri):
-                world.rules.deleted.add(uri)
+                self._world.rules.deleted.add(uri)
 
     async def _try(self, intention):
         rules = self._world.rules
         told = await self.call(intention.tool, **intention.arguments)
         if self._lapsed(intention):
             rules.lapsed.update(intention.texts)
-        if told:
+        if told and intention.tool == "send_message":
+            intention.receipts = [told]
+            self._world.note("message found" if told["unchanged"] else "message sent")
+            rules.require(told["id"] in self._copies(intention), "a false receipt", *intention.texts)
+        elif told:
             intention.receipts = told.get("posts", [told])
             for text, receipt in zip(intention.texts, intention.receipts, strict=True):
                 rules.require(receipt["uri"] in rules.uris.get(text, ()), "a false receipt", text)
         return told
+
+    def _copies(self, intention):
+        return [each["id"] for each in self._world.neighbours.sent_by_agents(*intention.texts)]
 
     def _lapsed(self, intention):
         keyless = "idempotency_key" not in intention.arguments

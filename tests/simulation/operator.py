@@ -9,7 +9,7 @@ from at_mcp.accounts.config import AccountConfig, AccountQuota, Credentials, Rec
 from at_mcp.accounts.enrolment import try_again
 from at_mcp.errors import CallError, SetupError
 from simulation.process import Process
-from simulation.rules import WINDOW_SECONDS
+from simulation.rules import KINDS, WINDOW_SECONDS
 from support.hosting import DIRECTORY
 
 
@@ -146,4 +146,5 @@ class Operator:
             Credentials(home.handle, home.make_password(home.host), home.host),
             receiver if name == "hooked" else UNSET,
             AccountQuota(self._random.choice([2, 4, 16]), WINDOW_SECONDS),
+            events=(*KINDS, "message") if self._world.messages else KINDS,
         )

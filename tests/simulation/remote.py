@@ -21,6 +21,7 @@ class Remote(FakePds):
         self.backdated = set()
         # The URIs that each account's consumer has taken, repeats included.
         self.received = defaultdict(list)
+        self.received_messages = defaultdict(list)
         self._keys = KeyMaker(Random(0))
 
     def read(self, request, call=None):
@@ -40,8 +41,14 @@ class Remote(FakePds):
         """The notifications that its consumer is owed, oldest first."""
         return [row for row in self.notifications[did].rows if row["reason"] != "follow"]
 
+    def take(self, did, event):
+        if event.get("reason") == "message":
+            self.received_messages[did].append(event["message_id"])
+        else:
+            self.received[did].append(event["uri"])
+
     def _events(self, asked):
-        self.received[asked.did].append(asked.arguments["uri"])
+        self.take(asked.did, asked.arguments)
         return {}
 
     def _getPosts(self, asked):

@@ -1,4 +1,5 @@
 from collections import Counter
+from math import ceil
 
 import pytest
 from twisted.logger import formatEvent
@@ -8,6 +9,7 @@ from at_mcp.sandbox.launcher import network_file
 from at_mcp.settings import Settings
 from simulation.wire import FAULTS
 from simulation.world import INCIDENTS, World
+from support.chat import CHAT_DID
 from support.hosting import DIRECTORY
 
 # Runs in which one of these never came about would prove too little.
@@ -24,17 +26,20 @@ PREDICAMENTS = (
 def world_of(tmp_path):
     services = dict.fromkeys(("pds_url", "plc_url", "appview_url"), DIRECTORY)
     services |= dict.fromkeys(("appview_did", "labeler_did"), "did:plc:service")
+    services["chat_did"] = CHAT_DID
     (tmp_path / "network.toml").write_text(network_file(services))
     (tmp_path / "token").write_text("token")
     settings = Settings(network=load_network(str(tmp_path / "network.toml")))
-    return lambda seed: World(seed, settings, tmp_path)
+    return lambda seed, messages: World(seed, settings, tmp_path, messages)
 
 
-def test_no_run_breaks_a_rule(world_of, logged, pytestconfig):
+@pytest.mark.parametrize("messages", [False, True], ids=["posts", "messages"])
+def test_no_run_breaks_a_rule(world_of, logged, pytestconfig, messages):
     first, count = pytestconfig.getoption("first_seed"), pytestconfig.getoption("seeds")
+    count = ceil(count / 4) if messages else count
     failures, seen = [], Counter()
     for seed in range(first, first + count):
-        world = world_of(seed)
+        world = world_of(seed, messages)
         broken = world.run() + [
             formatEvent(event) + event["log_failure"].getTraceback()
             for event in logged
@@ -53,12 +58,15 @@ def test_no_run_breaks_a_rule(world_of, logged, pytestconfig):
     print(dict(seen.most_common()))
 
     assert not failures, "To see what happened in one: --seeds 1 --first-seed N"
-    assert count < 100 or seen.keys() >= {*FAULTS, *INCIDENTS, *PREDICAMENTS}
+    if messages:
+        assert count < 50 or seen.keys() >= {*FAULTS, "messaged", "message sent", "message found"}
+    else:
+        assert count < 100 or seen.keys() >= {*FAULTS, *INCIDENTS, *PREDICAMENTS}
 
 
 def test_a_seed_replays_its_run(world_of):
     for seed in range(5):
-        worlds = [world_of(seed), world_of(seed)]
+        worlds = [world_of(seed, messages=seed % 2 == 1) for _ in range(2)]
         for world in worlds:
             world.run()
         assert worlds[0].history == worlds[1].history

@@ -10,6 +10,7 @@ from twisted.internet.task import Clock, deferLater
 from at_mcp.accounts.runtime import CALL_SECONDS
 from at_mcp.store.schema import migrate
 from simulation.agents import Agent
+from simulation.neighbours import MESSAGE_LIMITS, Neighbours
 from simulation.operator import Operator
 from simulation.process import Process
 from simulation.remote import Remote
@@ -25,6 +26,7 @@ INCIDENTS = (*_OPERATIONS, *_MISHAPS, *_CHANGES)
 _EPOCH = 1_800_000_000
 _ACTS = 8
 _MENTIONS = 4
+_MESSAGES = 7
 _FLOOD = ("like", "like", "like", "repost", "follow")
 _JUMPS = (2, 15, 100, 600, 3600)
 # So that a whole run stays within the day that a key lasts.
@@ -37,14 +39,15 @@ _LONGEST_RUN = 18 * 3600
 class World:
     """Its clock keeps true time. `directory` holds a file named `token`."""
 
-    def __init__(self, seed, settings, directory):
+    def __init__(self, seed, settings, directory, messages=False):
+        self.messages = messages
         self.random = random = Random(seed)
         self.directory = directory
         # A slow run has gaps longer than the five minutes by which sweeps overlap.
         self._slowness = random.choice([1, 1, 20])
         self.settings = evolve(
             settings,
-            limits=LIMITS,
+            limits=MESSAGE_LIMITS if messages else LIMITS,
             inbound_max_events=random.choice([2, 5, 10_000]),
             notifications_interval_seconds=30 * self._slowness,
         )
@@ -74,6 +77,7 @@ class World:
         self._incident_rate = random.choice([0.01, 0.03, 0.06])
         self.operator = Operator(self)
         self._agents = {name: Agent(self, name) for name in self.operator.accounts}
+        self.neighbours = Neighbours(self) if messages else None
         self._tasks = []
         self.process = Process(self)
 
@@ -100,7 +104,11 @@ class World:
             return None
         if asked.method == "events" and self.clock.seconds() < self._receiver_fails_until:
             return self.random.choice(["502 before", "502 after", "unreachable", "request lost"])
-        return self.random.choice(self._faults) if self.random.random() < self._fault_rate else None
+        fault = self.random.choice(self._faults) if self.random.random() < self._fault_rate else None
+        # No client could undo a gateway's second sending of a message, and the PDS makes none.
+        if asked.method == "sendMessage" and fault and "repeated" in fault:
+            return "answer lost"
+        return fault
 
     def run(self):
         """Returns the rules that were broken."""
@@ -115,6 +123,8 @@ class World:
         self.rules.require(story.called, "the run never ended")
         story.addErrback(lambda why: self.rules.require(False, "an error", why.getTraceback()))
         self.rules.judge()
+        if self.messages:
+            self.neighbours.judge()
         if self.process is not None:
             self.process.kill()
         self.sql.close()
@@ -133,7 +143,10 @@ class World:
         random, agents = self.random, list(self._agents.values())
         await self.sleep(0.1)
         self.stormy = True
-        for _ in range(_ACTS):
+        for _ in range(_MESSAGES if self.messages else 0):
+            self._sometime(random.choice(agents).message)
+            self._sometime(lambda: self.neighbours.write_to(self._someone()))
+        for _ in range(_ACTS // 2 if self.messages else _ACTS):
             self._sometime(random.choice(agents).act)
         for _ in range(_MENTIONS):
             self._sometime(self._mention)
@@ -214,9 +227,10 @@ class World:
         limit = self.clock.seconds() + allowed + self._turned_back
 
         def behind(did):
-            return len(set(remote.received[did])) < len(remote.events(did))
+            unheard = self.messages and self.neighbours.behind(did)
+            return unheard or len(set(remote.received[did])) < len(remote.events(did))
 
-        while any(map(behind, list(remote.notifications))) and self.clock.seconds() < limit:
+        while any(map(behind, remote.homes)) and self.clock.seconds() < limit:
             while behind("did:plc:inboxed") and await self._agents["inboxed"].read_inbox():
                 if self.clock.seconds() > limit:
                     return
