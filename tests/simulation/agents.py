@@ -208,7 +208,9 @@ class Agent:
         if told and intention.tool == "send_message":
             intention.receipts = [told]
             self._world.note("message found" if told["unchanged"] else "message sent")
-            rules.require(told["id"] in self._copies(intention), "a false receipt", *intention.texts)
+            rules.require(
+                told["id"] in self._copies(intention), "a false receipt", *intention.texts
+            )
         elif told:
             intention.receipts = told.get("posts", [told])
             for text, receipt in zip(intention.texts, intention.receipts, strict=True):

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from attrs import frozen
 
-_BACKGROUND = ("listNotifications", "getLog", "createSession", "refreshSession")
+_BACKGROUND = ("listNotifications", "getLog", "listConvos", "createSession", "refreshSession")
 # The one that finds it out, and one more if its call ended before it could ask why.
 _LOGINS_WHILE_AWAY = 2
 

@@ -43,7 +43,7 @@ class Remote(FakePds):
 
     def take(self, did, event):
         if event.get("reason") == "message":
-            self.received_messages[did].append(event["message_id"])
+            self.received_messages[did].append(event["message"])
         else:
             self.received[did].append(event["uri"])
 

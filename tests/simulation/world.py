@@ -104,7 +104,9 @@ class World:
             return None
         if asked.method == "events" and self.clock.seconds() < self._receiver_fails_until:
             return self.random.choice(["502 before", "502 after", "unreachable", "request lost"])
-        fault = self.random.choice(self._faults) if self.random.random() < self._fault_rate else None
+        fault = (
+            self.random.choice(self._faults) if self.random.random() < self._fault_rate else None
+        )
         # No client could undo a gateway's second sending of a message, and the PDS makes none.
         if asked.method == "sendMessage" and fault and "repeated" in fault:
             return "answer lost"

@@ -85,15 +85,15 @@ class Load:
             status = await call(self._rig, token, "identity_status")
             assert status["write_quota"]["used"] >= len(held) > 0
             assert self._messages_from(person) == self.sent[person.did] != []
-        for owed, key in ((self.mentions, "uri"), (self.incoming, "message_id")):
+        for owed, key in ((self.mentions, "uri"), (self.incoming, "message")):
             for did, wanted in owed.items():
                 await until(lambda: {*wanted} <= {*self.came(did, key)}, 120)  # noqa: B023
                 assert list(dict.fromkeys(self.came(did, key))) == wanted
 
     def came(self, did, key):
-        """The `uri` of each mention or the `message_id` of each message, repeats included."""
+        """The `uri` of each mention or the `message` of each direct one, repeats included."""
         events = [each for each in self.receiver.accepted if each["matched_did"] == did]
-        return [each[key] for each in events if ("message_id" in each) == (key == "message_id")]
+        return [each[key] for each in events if ("message" in each) == (key == "message")]
 
     def _messages_from(self, person):
         """Their ids, oldest first, without those that were left in doubt."""
