@@ -252,6 +252,8 @@ class Session:
         return CallError(away.code, away.reason, advice=away.advice, retry_after=retry_after)
 
     async def _renew(self, paced: bool) -> Tokens:
+        if self._closed:
+            raise _stopped()
         self._paced = paced
         try:
             tokens = await self._obtain(Sessions(self._runtime.database))

@@ -150,7 +150,7 @@ class Agent:
             self._acknowledged.add(event["id"])
 
     async def settle(self):
-        """Once the faults have ended, each key yields its receipt, unless its message never left."""
+        """Once the faults have ended, each key yields its receipt, unless no message left."""
         for intention in self._keyed:
             if intention.tool == "send_message" and not self._copies(intention):
                 await self._try(intention)
