@@ -17,9 +17,7 @@ from mcp.types import TextContent
 from twisted.internet.defer import ensureDeferred
 from twisted.internet.threads import blockingCallFromThread, deferToThread
 
-from at_mcp.accounts.call import OPERATOR, Caller
 from at_mcp.accounts.config import AccountConfig, Credentials, editing_accounts
-from at_mcp.accounts.grants import Grant
 from at_mcp.admin.operations import Operations
 from at_mcp.cli.backend import reach
 from at_mcp.cli.commands.connections import client_configuration, issue
@@ -135,8 +133,7 @@ async def _account(http: Http, services: Json, name: str) -> AccountConfig:
 
 async def _populate(operations: Operations, made: dict[str, AccountConfig]) -> None:
     async def call(account: str, tool: str, **arguments: object) -> None:
-        with Caller(Grant.trusted(OPERATOR, "json", messages=True)).answering() as caller:
-            result = await operations.call(account, tool, arguments, caller)
+        result = await operations.call(account, tool, arguments, messages=True)
         if result["isError"]:
             raise SetupError(f"{account} could not {tool}: {result['content'][0]['text']}")
 

@@ -7,7 +7,7 @@ from support.timing import pause
 
 async def test_a_daemon_killed_under_load_repeats_no_write_and_loses_no_event(rig, pytestconfig):
     kills, random = pytestconfig.getoption("kills"), Random(0)
-    load = Load(rig)
+    load = Load(rig, messages=True)
     daemon = await start_daemon(rig)
     load.start()
     for _ in range(kills):

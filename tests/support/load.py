@@ -34,17 +34,17 @@ class Load:
     """
     Each post has a key, and is asked for again until its receipt comes.
 
-    So is each message, unless a repeat cannot find it: it may have been killed before it left.
+    With `messages`, so is each of those, unless a repeat cannot find it: it may never have left.
     """
 
-    def __init__(self, rig, accounts=2, rest=0.05):
+    def __init__(self, rig, accounts=2, rest=0.05, messages=False):
         self.receiver = Recorder(rig)
         rig.configure(
             delivery_url=self.receiver.url,
             notifications_interval_seconds=1,
             write_limit=1_000_000,
             write_window_seconds=86400,
-            limits="messages=start,messages_sent=1000000/day",
+            limits="messages=start,messages_sent=1000000/day" if messages else "messages=off",
         )
         self.agents = {}
         for name in map("agent{}".format, range(accounts)):
@@ -59,6 +59,7 @@ class Load:
         self.mentions = {person.did: [] for person in people}
         self.answers = self.repeats = 0
         self._rig = rig
+        self._messages = messages
         self._rest = rest
         self._stranger = rig.network.person().allow_incoming()
         self._running = False
@@ -66,7 +67,7 @@ class Load:
     def start(self):
         self._running = True
         self._rig.cleanup.callback(setattr, self, "_running", False)
-        jobs = (self._post, self._read, self._message)
+        jobs = (self._post, self._read, *([self._message] if self._messages else []))
         work = [job(*agent) for job in jobs for agent in self.agents.items()]
         self._work = gatherResults([*map(ensureDeferred, [*work, self._mention()])])
 
@@ -84,7 +85,8 @@ class Load:
             assert sorted(held) == sorted(self.posted[person.did])
             status = await call(self._rig, token, "identity_status")
             assert status["write_quota"]["used"] >= len(held) > 0
-            assert self._messages_from(person) == self.sent[person.did] != []
+            if self._messages:
+                assert self._messages_from(person) == self.sent[person.did] != []
         for owed, key in ((self.mentions, "uri"), (self.incoming, "message")):
             for did, wanted in owed.items():
                 await until(lambda: {*wanted} <= {*self.came(did, key)}, 120)  # noqa: B023
@@ -155,5 +157,6 @@ class Load:
         while self._running:
             for person in self.agents.values():
                 self.mentions[person.did].append(self._stranger.mention(person)["uri"])
-                self.incoming[person.did].append(self._stranger.message(person)["id"])
+                if self._messages:
+                    self.incoming[person.did].append(self._stranger.message(person)["id"])
             await pause(10 * self._rest)
