@@ -10,6 +10,7 @@ from typing import Any
 from attrs import define, field
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.profiles import batches, read_profiles
 from at_mcp.errors import CallError, Code, Refused
 from at_mcp.limits import Limits
 from at_mcp.protocol.methods import Method
@@ -20,9 +21,7 @@ from at_mcp.store.threads import ThreadPost, ThreadPosts
 from at_mcp.util.deferreds import gather
 
 _GET_RECORD = Method.pds("com.atproto.repo.getRecord", may_relay=True)
-_GET_PROFILES = Method.appview("actor.getProfiles")
 _GET_THREAD = Method.appview("feed.getPostThread")
-_PROFILES_AT_ONCE = 25
 _WHOLE_THREAD = 1000
 # Back to where a chain began, or to a post of ours that is counted. Strangers set its length.
 _QUOTES_FOLLOWED = 8
@@ -123,14 +122,10 @@ class Conduct:
         return self._call.did in (*map(_author, named), *mentioned_dids(self._call.network, post))
 
     async def _find_followers(self, dids: set[str]) -> None:
-        unknown = sorted(dids - self._follows.keys())
-        for start in range(0, len(unknown), _PROFILES_AT_ONCE):
-            batch = unknown[start : start + _PROFILES_AT_ONCE]
-            views = children(await self._call.query(_GET_PROFILES, actors=batch), "profiles")
-            followers = [
-                each.get("did") for each in views if child(each, "viewer").get("followedBy")
-            ]
-            self._follows |= {did: did in followers for did in batch}
+        for batch in batches(sorted(dids - self._follows.keys())):
+            profiles = await read_profiles(self._call, batch)
+            for did in batch:
+                self._follows[did] = bool(child(profiles.get(did, {}), "viewer").get("followedBy"))
 
     async def _in_shared_threads(self, posts: dict[str, Json]) -> list[ThreadPost]:
         """Each post, under every shared thread that it is in or quotes."""

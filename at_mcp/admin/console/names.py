@@ -7,19 +7,17 @@ from attrs import field, frozen
 from twisted.web.template import Flattenable, Tag, tags
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.profiles import batches, read_profiles
 from at_mcp.admin.console.layout import Visit, faint, theirs
 from at_mcp.errors import CallError
 from at_mcp.protocol.links import handle_or_did, is_post, profile_link, record_link
-from at_mcp.protocol.methods import Method
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import is_did, is_handle
-from at_mcp.social.fields import children, string
+from at_mcp.social.fields import string
 from at_mcp.util.deferreds import Deadline, gather
 
 # The page is needed most when the network is at fault, so it waits no longer for handles.
 _PATIENCE_SECONDS = 2
-_GET_PROFILES = Method.appview("actor.getProfiles")
-_PROFILES_AT_ONCE = 25
 
 
 @frozen
@@ -51,13 +49,12 @@ async def look_up(visit: Visit, name: str, things: Iterable[str | None]) -> Name
     handles: dict[str, str | None] = {identity.did: identity.handle}
     dids = sorted(set(filter(is_did, map(_actor, filter(None, things)))) - handles.keys())
 
-    async def read(call: Call, start: int) -> None:
-        answer = await call.query(_GET_PROFILES, actors=dids[start : start + _PROFILES_AT_ONCE])
-        for profile in children(answer, "profiles"):
-            handles[string(profile, "did") or ""] = string(profile, "handle")
+    async def read(call: Call, batch: list[str]) -> None:
+        for did, profile in (await read_profiles(call, batch)).items():
+            handles[did] = string(profile, "handle")
 
     async def read_all(call: Call) -> None:
-        await gather(read(call, start) for start in range(0, len(dids), _PROFILES_AT_ONCE))
+        await gather(read(call, batch) for batch in batches(dids))
 
     # Looking at a page must not spend one of the day's few logins.
     if dids and identity.ready and identity.session.fresh:

@@ -10,13 +10,14 @@ and refuses an absent author in other words. So its `RecordNotFound` is a deleti
 once had the post, or if our own PDS holds its repository and answers for itself.
 """
 
-from collections.abc import Awaitable, Iterable, Iterator
+from collections.abc import Awaitable, Iterable
 from contextlib import suppress
 from random import Random
 
 from attrs import define, field
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.profiles import batches, read_profiles
 from at_mcp.accounts.repository import Repository
 from at_mcp.errors import CallError
 from at_mcp.protocol.methods import Method
@@ -27,7 +28,6 @@ from at_mcp.social.fields import child, children, flag, kind_of, string
 from at_mcp.social.posts import Post, post_of
 from at_mcp.store.inbox import InboxNotes
 from at_mcp.store.journal import Journal
-from at_mcp.toolkit.argument_types import MAX_BATCH
 from at_mcp.tools.inbox.events import InboxEvent
 from at_mcp.util.deferreds import gather
 
@@ -106,7 +106,7 @@ class Checks:
                 elif event.uri in batch:
                     missing.append(event)
 
-        await _each(map(look, _batches(event.uri for event in posts)))
+        await _each(map(look, batches(event.uri for event in posts)))
         missing.sort(key=posts.index)
         await _each(
             [
@@ -137,13 +137,12 @@ class Checks:
 
     async def _read_authors(self, events: list[InboxEvent]) -> None:
         async def read(dids: list[str]) -> None:
-            answer = await self._call.query(Method.appview("actor.getProfiles"), actors=dids)
-            profiles = {string(each, "did"): each for each in children(answer, "profiles")}
+            profiles = await read_profiles(self._call, dids)
             for event in events:
-                if profile := profiles.get(event.author_did):
+                if profile := profiles.get(event.author_did or ""):
                     event.update_author(profile)
 
-        await _each(map(read, _batches(event.author_did for event in events)))
+        await _each(map(read, batches(event.author_did for event in events)))
 
     async def _add_earlier(self, parent: str) -> None:
         answer = await self._call.query(
@@ -166,11 +165,6 @@ async def _each(steps: Iterable[Awaitable[None]]) -> None:
             await step
 
     await gather(map(attempt, steps))
-
-
-def _batches(names: Iterable[str | None]) -> Iterator[list[str]]:
-    distinct = list(dict.fromkeys(filter(None, names)))
-    return (distinct[start : start + MAX_BATCH] for start in range(0, len(distinct), MAX_BATCH))
 
 
 def _earliest_answer(event: InboxEvent) -> str:
