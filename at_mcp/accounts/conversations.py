@@ -1,23 +1,25 @@
-"""What sending must learn of a conversation: whom it is with, who has written, and what arrived."""
+"""Finding a conversation, and what is in it. Only `open_conversation` creates anything."""
 
 from collections.abc import AsyncIterator
 from typing import Self
 
-from attrs import define, field, frozen
+from attrs import frozen
 
 from at_mcp.accounts.call import Call
 from at_mcp.errors import Unreadable
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.syntax import Json, is_did
 from at_mcp.social.fields import child, children, required, string
+from at_mcp.social.messages import is_group, is_locked
 
 _GET = Method.chat("convo.getConvo")
 _AVAILABILITY = Method.chat("convo.getConvoAvailability")
 _GET_OR_CREATE = Method.chat("convo.getConvoForMembers")
-_GET_MESSAGES = Method.chat("convo.getMessages")
+GET_MESSAGES = Method.chat("convo.getMessages")
 _PAGE = 100
 # Others decide how long a history is.
 MAX_PAGES = 20
+MESSAGES_SEARCHED = MAX_PAGES * _PAGE
 
 
 @frozen
@@ -27,18 +29,22 @@ class Conversation:
     id: str
     rev: str
     actor: str | None
-    last: Json
-    locked: bool
+    view: Json
 
     @classmethod
     def of(cls, call: Call, view: Json) -> Self:
-        kind, actor = child(view, "kind"), None
-        if not (string(kind, "$type") or "").endswith("#groupConvo"):
-            members = (required(each, "did") for each in children(view, "members"))
-            actor = next((did for did in members if did != call.did and is_did(did)), None)
-        locked = string(kind, "lockStatus") not in (None, "unlocked")
-        id, rev = required(view, "id"), required(view, "rev")
-        return cls(id, rev, actor, child(view, "lastMessage"), locked)
+        members = (string(each, "did") or "" for each in children(view, "members"))
+        others = (did for did in members if did != call.did and is_did(did))
+        actor = None if is_group(view) else next(others, None)
+        return cls(required(view, "id"), required(view, "rev"), actor, view)
+
+    @property
+    def last(self) -> Json:
+        return child(self.view, "lastMessage")
+
+    @property
+    def locked(self) -> bool:
+        return is_locked(self.view)
 
 
 async def read_conversation(call: Call, id: str) -> Conversation:
@@ -62,27 +68,24 @@ def sender_of(message: Json) -> str | None:
     return string(child(message, "sender"), "did")
 
 
-@define
-class History:
-    """A conversation's messages, newest first. `cut` is set if they go on past `MAX_PAGES`."""
+async def history(call: Call, conversation: str) -> AsyncIterator[Json]:
+    """Its latest `MESSAGES_SEARCHED` messages, newest first."""
+    pages = 0
+    async for page in call.pages(GET_MESSAGES, convoId=conversation, limit=_PAGE):
+        if not isinstance(page.get("messages"), list):
+            raise Unreadable
+        for message in children(page, "messages"):
+            yield message
+        if (pages := pages + 1) == MAX_PAGES:
+            return
 
-    _call: Call
-    _id: str
-    cut: bool = field(default=False, init=False)
 
-    async def __aiter__(self) -> AsyncIterator[Json]:
-        cursor = None
-        for _ in range(MAX_PAGES):
-            page = await self._call.query(
-                _GET_MESSAGES, convoId=self._id, limit=_PAGE, cursor=cursor
-            )
-            if not isinstance(page.get("messages"), list):
-                raise Unreadable
-            for message in children(page, "messages"):
-                yield message
-            if not (cursor := string(page, "cursor")):
-                return
-        self.cut = True
+async def find_message(call: Call, conversation: str, id: str) -> Json | None:
+    """Its view, if it is among the latest. The service has no way to ask for one by its id."""
+    async for message in history(call, conversation):
+        if message.get("id") == id:
+            return message
+    return None
 
 
 async def has_written(call: Call, conversation: Conversation | None, counting_us: bool) -> bool:
@@ -92,7 +95,7 @@ async def has_written(call: Call, conversation: Conversation | None, counting_us
     ignored = (None,) if counting_us else (None, call.did)
     if sender_of(conversation.last) not in ignored:
         return True
-    async for message in History(call, conversation.id):
+    async for message in history(call, conversation.id):
         if sender_of(message) not in ignored:
             return True
     return False

@@ -22,7 +22,11 @@ def check_message_access(call: Call) -> None:
         raise CallError(Code.limit_refused, "This grant has no access to direct messages.")
     if call.identity.account.limits_under(call.runtime.settings).messages == "off":
         reason = "Direct messages are off for this account."
-        raise CallError(Code.limit_refused, reason, limit="messages")
+        advice = (
+            "The operator set this limit, so keep to it. This call did nothing, and did not look "
+            "for what an earlier call may have sent."
+        )
+        raise CallError(Code.limit_refused, reason, advice=advice, limit="messages")
 
 
 def has_message_access(call: Call) -> bool:

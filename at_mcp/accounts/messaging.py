@@ -9,9 +9,10 @@ looks for the message among those since:
     (none)    -> in doubt   saved in the account's turn, just before the sending
     in doubt  -> (none)     if that sending is refused
     in doubt  -> landed     on success, or when the message is read back
-    in doubt  -> (none)     if it had no key, and a repeat after `DOUBT_LIFETIME` finds it absent
+    in doubt  -> (none)     if it had no key, and after `DOUBT_LIFETIME` the revision is the same
     landed    -> answered   once the receipt has left
 
+Absence proves nothing, since deleting a message or leaving takes it from our copy without trace.
 The journal holds a digest of a message's text, and never the text.
 """
 
@@ -28,9 +29,9 @@ from attrs import asdict, define, evolve, field, frozen
 
 from at_mcp.accounts.conversations import (
     Conversation,
-    History,
     find_conversation,
     has_written,
+    history,
     open_conversation,
     read_conversation,
     sender_of,
@@ -283,13 +284,15 @@ class _Attempt:
         try:
             # In turn, so that another call's message of the same words is journalled as its own.
             async with call.turn():
-                noted, sure = await self._read_back()
+                if noted := await self._read_back():
+                    return noted
+                if overdue and not self._noted.keyed:
+                    conversation = await read_conversation(call, self._noted.conversation)
+                    if conversation.rev == self._noted.rev:
+                        return None
         except CallError as problem:
-            raise self._unknown(problem) from None
-        if noted or (sure and overdue and not self._noted.keyed):
-            return noted
-        reason = "It is not in the conversation." if sure else "The conversation does not tell."
-        raise self._unknown(CallError(Code.not_found, reason), read=True)
+            raise self._unknown(problem, read=problem.code is Code.not_found) from None
+        raise self._unknown(CallError(Code.not_found, "It was not found there."), read=True)
 
     def to_save(self) -> Work[int]:
         if self._entry is not None:
@@ -317,30 +320,26 @@ class _Attempt:
 
     async def _after(self, doubt: OutcomeUnknown) -> _Noted:
         with suppress(CallError):
-            if noted := (await self._read_back())[0]:
+            if noted := await self._read_back():
                 return noted
         raise self._unknown(doubt.cause) from None
 
-    async def _read_back(self) -> tuple[_Noted | None, bool]:
-        """The message if it is there, and if not, whether all since the sending was seen."""
-        call, noted, sure = self._call, self._noted, True
+    async def _read_back(self) -> _Noted | None:
+        call, noted = self._call, self._noted
         taken = await self._journal.messages_landed(call.did, noted.conversation)
-        history = History(call, noted.conversation)
-        async for view in history:
+        async for view in history(call, noted.conversation):
             # A reaction may raise an old message's revision, so the last message is a bound too.
             if required(view, "id") == noted.last or required(view, "rev") <= noted.rev:
-                return None, sure
-            if sender_of(view) != call.did or view["id"] in taken:
-                continue
-            if string(view, "text") is None:
-                # It was deleted, and may have been ours.
-                sure = False
-            elif _words(view) == noted.words:
-                if _attached(view) == (noted.post, noted.reply_to):
-                    return noted.as_sent(view), True
-                sure = False
-        # Without the earlier messages, this is not the whole history: leaving may clear it.
-        return None, sure and not history.cut and noted.last is None
+                break
+            if (
+                sender_of(view) == call.did
+                and view["id"] not in taken
+                and string(view, "text") is not None
+                and _words(view) == noted.words
+                and _attached(view) == (noted.post, noted.reply_to)
+            ):
+                return noted.as_sent(view)
+        return None
 
     async def _landed(self, noted: _Noted) -> None:
         assert self._entry is not None
@@ -351,13 +350,15 @@ class _Attempt:
     def _unknown(self, cause: CallError, read: bool = False) -> OutcomeUnknown:
         noted = self._noted
         advice = "Repeating this very call is safe: it looks for the message first."
+        # A first key would only be taken for this message's own.
+        afresh = "change its text" if self._intent.key is None else "use a new idempotency_key"
         if (left := ceil(noted.settles_at - self._call.now())) > 0:
-            then = "use a new idempotency_key" if noted.keyed else "a repeat sends it"
+            then = afresh if noted.keyed else "a repeat sends it, if nothing there has changed"
             advice += f" If it is still missing at {format_time(noted.settles_at)}, {then}."
         elif read:
             advice = (
-                "If it has not arrived by now, it will not. Look with get_messages; "
-                "to send it afresh, use a new idempotency_key."
+                "It will not arrive now, but may have been delivered and then deleted from your "
+                f"copy. Look with get_messages; to send it afresh, {afresh}."
             )
         return OutcomeUnknown(
             cause,

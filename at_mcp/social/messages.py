@@ -133,6 +133,10 @@ def is_group(conversation: Json) -> bool:
     return _type(child(conversation, "kind")) == "groupConvo"
 
 
+def is_locked(conversation: Json) -> bool:
+    return string(child(conversation, "kind"), "lockStatus") not in (None, "unlocked")
+
+
 def _message(network: Network, view: Json) -> Message:
     message = Message(
         id=required(view, "id"),
@@ -173,7 +177,7 @@ def conversation_of(network: Network, view: Json, reader: str) -> Conversation:
         member_count=number(kind, "memberCount") or len(members),
         unread_count=number(view, "unreadCount"),
         muted=flag(view, "muted"),
-        locked=(string(kind, "lockStatus") or "").startswith("locked"),
+        locked=is_locked(view),
     )
     conversation.members = []
     for did in [did for did in members if did != reader][:_MEMBERS_KEPT]:

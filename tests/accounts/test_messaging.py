@@ -115,11 +115,26 @@ async def test_a_doubt_takes_no_other_message_for_its_own_and_sends_nothing(rig,
 
     rig.clock.skip(DOUBT_LIFETIME)
     agent = await reconnected(rig, agent)
+    for arguments in (keyless, keyed):
+        await agent.refused(UNKNOWN, SEND, **arguments)
+    assert received(bob, agent) == ["ok", "keyed"]
+
+
+async def test_a_lost_message_is_sent_late_only_without_a_key_and_if_nothing_has_changed(rig, bob):
+    agent = await start(rig, bob)
+    keyless = {"actor": bob.did, "text": "ok"}
+    keyed = {"actor": bob.did, "text": "keyed", "idempotency_key": "a"}
+    rig.proxy.on("sendMessage", drop_request, times=2)
+    for arguments in (keyless, keyed, keyless):
+        await agent.refused(UNKNOWN, SEND, **arguments)
+
+    rig.clock.skip(DOUBT_LIFETIME)
+    agent = await reconnected(rig, agent)
+    assert "new idempotency_key" in (await agent.refused(UNKNOWN, SEND, **keyed)).text
     rig.proxy.on("getMessages", answer(503))
     await agent.refused(UNKNOWN, SEND, **keyless)
     assert not (await agent.call(SEND, **keyless))["unchanged"]
-    assert "new idempotency_key" in (await agent.refused(UNKNOWN, SEND, **keyed)).text
-    assert received(bob, agent) == ["ok", "keyed", "ok"]
+    assert received(bob, agent) == ["ok"]
 
 
 async def test_a_message_is_journalled_without_its_text_before_it_leaves(rig, bob):
@@ -191,3 +206,37 @@ async def test_a_history_that_may_have_held_the_message_settles_nothing(rig, bob
     await (await reconnected(rig, agent)).refused(UNKNOWN, SEND, actor=bob.did, text="once")
 
     assert len(rig.proxy.seen("sendMessage")) == 1
+
+
+async def test_turning_messages_off_does_not_deny_an_earlier_sending(rig, bob):
+    agent = await start(rig, bob)
+    unseen(rig)
+    await agent.refused(UNKNOWN, SEND, actor=bob.did, text="once")
+    rig.configure(limits="messages=off")
+    await rig.restart()
+
+    agent = await reconnected(rig, agent)
+    refusal = await agent.refused("limit_refused", SEND, actor=bob.did, text="once")
+
+    assert "Nothing changed" not in refusal.text and "earlier call" in refusal.text
+
+
+async def test_a_doubt_whose_conversation_is_gone_says_how_it_ends(rig, bob):
+    agent = await start(rig, bob)
+    unseen(rig)
+    await agent.refused(UNKNOWN, SEND, actor=bob.did, text="once")
+    rig.network.pds.chat.conversations.clear()
+    rig.clock.skip(DOUBT_LIFETIME)
+
+    doubt = await (await reconnected(rig, agent)).refused(UNKNOWN, SEND, actor=bob.did, text="once")
+
+    assert "change its text" in doubt.text and len(rig.proxy.seen("sendMessage")) == 1
+
+
+async def test_a_blank_argument_is_one_left_out(rig, bob):
+    agent = await start(rig, bob)
+    blanks = dict.fromkeys(["conversation", "reply_to", "post", "idempotency_key"], "")
+    for text in ("one", "two"):
+        await agent.call(SEND, actor=bob.handle, text=text, **blanks)
+
+    assert (await agent.call("get_messages", actor=bob.handle, conversation=""))["count"] == 2

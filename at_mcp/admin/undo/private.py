@@ -6,6 +6,7 @@ from typing import Any
 from attrs import frozen
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.conversations import find_message, read_conversation
 from at_mcp.accounts.trail import SEND_MESSAGE
 from at_mcp.accounts.writing import WriteCall, adjust_preferences
 from at_mcp.admin.undo.reversal import MOOT, Scene, Verdict, verdict_of
@@ -17,7 +18,7 @@ from at_mcp.social.fields import child, children
 from at_mcp.social.preferences import PreferenceList
 from at_mcp.social.reverting import Reverter, preference_name
 from at_mcp.store.effects import PreferencesEffect, ProcedureEffect
-from at_mcp.tools.shared.conversations import find_message, has_reacted
+from at_mcp.tools.shared.conversations import has_reacted
 from at_mcp.tools.shared.editing import wait_until_visible
 from at_mcp.tools.shared.relations import viewer_state
 
@@ -133,8 +134,7 @@ async def _draft(call: Call, key: str) -> Any:
 
 
 async def _conversation_muted(call: Call, key: str) -> Any:
-    answer = await call.query(Method.chat("convo.getConvo"), convoId=key)
-    return bool(child(answer, "convo").get("muted")) or None
+    return bool((await read_conversation(call, key)).view.get("muted")) or None
 
 
 async def _reaction(call: Call, key: str) -> Any:

@@ -5,6 +5,7 @@ from typing import Annotated
 from attrs import define, evolve, frozen
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.conversations import GET_MESSAGES
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.syntax import Json
 from at_mcp.social.fields import children
@@ -23,7 +24,7 @@ from at_mcp.social.text import Text, clipped, join, say
 from at_mcp.toolkit.argument_types import DEFAULT_PAGE, MAX_PAGE, PageArguments, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.paging import fetch_page, read_page, views_in
-from at_mcp.tools.shared.conversations import GET_MESSAGES, ConversationArguments, find_conversation
+from at_mcp.tools.shared.conversations import ConversationArguments, named_conversation
 from at_mcp.util import codec
 
 _LIST_CONVOS = Method.chat("convo.listConvos")
@@ -79,15 +80,16 @@ async def get_messages(call: Call, arguments: GetMessagesArguments) -> MessagePa
     A conversation's messages, newest first. They are private: never repeat them in public.
     Marks nothing read.
     """
-    if (view := await find_conversation(call, arguments)) is None:
+    if (found := await named_conversation(call, arguments)) is None:
         return MessagePage(count=0, items=[], conversation=None)
+    view = found.view
 
     async def fetch(limit: int, cursor: str | None) -> Json:
-        answer = await call.query(GET_MESSAGES, convoId=view["id"], limit=limit, cursor=cursor)
+        answer = await call.query(GET_MESSAGES, convoId=found.id, limit=limit, cursor=cursor)
         profiles = by_did(children(view, "members") + children(answer, "relatedProfiles"))
         return answer | {
             "messages": [
-                in_context(each, view["id"], profiles, call.did) if isinstance(each, dict) else each
+                in_context(each, found.id, profiles, call.did) if isinstance(each, dict) else each
                 for each in views_in(answer, "messages")
             ]
         }

@@ -5,13 +5,12 @@ from typing import Annotated
 import regex
 from attrs import frozen
 
+from at_mcp.accounts.conversations import Conversation, sender_of
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import CallError, Code, invalid
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.records import count_graphemes
-from at_mcp.protocol.syntax import Json
-from at_mcp.social.fields import child, children, string
-from at_mcp.social.messages import by_did, is_group
+from at_mcp.social.messages import is_group
 from at_mcp.toolkit.argument_types import arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.receipts import Receipt
@@ -66,14 +65,17 @@ class ConversationReceipt(Receipt):
 
 
 def _receipt(
-    call: WriteCall, action: str, view: Json, message: str | None = None, note: str | None = None
+    call: WriteCall,
+    action: str,
+    found: Conversation,
+    message: str | None = None,
+    note: str | None = None,
 ) -> ConversationReceipt:
-    others = [did for did in by_did(children(view, "members")) if did != call.did]
     return ConversationReceipt(
         action=action,
         unchanged=not call.changed,
-        conversation=view["id"],
-        actor=others[0] if others and not is_group(view) else None,
+        conversation=found.id,
+        actor=found.actor,
         message=message,
         note=note if call.changed else None,
     )
@@ -84,10 +86,10 @@ async def accept_conversation(
     call: WriteCall, arguments: ConversationArguments
 ) -> ConversationReceipt:
     """Accept a request for a conversation. To decline one, use leave_conversation."""
-    view = await existing_conversation(call, arguments)
-    if view.get("status") != "accepted":
-        await call.procedure(Method.chat("convo.acceptConvo"), {"convoId": view["id"]})
-    return _receipt(call, "accept_conversation", view)
+    found = await existing_conversation(call, arguments)
+    if found.view.get("status") != "accepted":
+        await call.procedure(Method.chat("convo.acceptConvo"), {"convoId": found.id})
+    return _receipt(call, "accept_conversation", found)
 
 
 @Tool.write(messages=True)
@@ -95,12 +97,12 @@ async def mark_conversation_read(
     call: WriteCall, arguments: MarkReadArguments
 ) -> ConversationReceipt:
     """Mark a conversation read. It cannot be marked unread again. The inbox is not affected."""
-    view = await existing_conversation(call, arguments)
+    found = await existing_conversation(call, arguments)
     message = arguments.message and arguments.message.strip()
-    if view.get("unreadCount") != 0:
-        body = {"convoId": view["id"]} | ({"messageId": message} if message else {})
+    if found.view.get("unreadCount") != 0:
+        body = {"convoId": found.id} | ({"messageId": message} if message else {})
         await call.procedure(Method.chat("convo.updateRead"), body)
-    return _receipt(call, "mark_conversation_read", view, message)
+    return _receipt(call, "mark_conversation_read", found, message)
 
 
 @Tool.write(messages=True)
@@ -118,17 +120,17 @@ async def unreact_to_message(call: WriteCall, arguments: ReactionArguments) -> C
 async def _react(
     call: WriteCall, action: str, arguments: ReactionArguments, wanted: bool
 ) -> ConversationReceipt:
-    view, emoji = await existing_conversation(call, arguments), arguments.emoji.strip()
-    message = await existing_message(call, view["id"], arguments.message)
-    ours = string(child(message, "sender"), "did") == call.did
+    found, emoji = await existing_conversation(call, arguments), arguments.emoji.strip()
+    message = await existing_message(call, found.id, arguments.message)
+    ours = sender_of(message) == call.did
     if wanted and ours and call.limits.messages == "reply":
         # Or it would be a way to call on someone who has never written.
         reason = "This account may only answer, so it reacts only to others' messages."
         raise CallError(Code.limit_refused, reason, limit="messages")
     if has_reacted(message, call.did, emoji) != wanted:
-        body = {"convoId": view["id"], "messageId": message["id"], "value": emoji}
+        body = {"convoId": found.id, "messageId": message["id"], "value": emoji}
         await call.procedure(_REACTING[wanted], body, inverse=(_REACTING[not wanted].name, body))
-    return _receipt(call, action, view, message["id"])
+    return _receipt(call, action, found, message["id"])
 
 
 @Tool.manage(messages=True)
@@ -150,11 +152,11 @@ async def unmute_conversation(
 async def _mute(
     call: WriteCall, action: str, arguments: ConversationArguments, wanted: bool
 ) -> ConversationReceipt:
-    view = await existing_conversation(call, arguments)
-    if view.get("muted") is not wanted:
-        body = {"convoId": view["id"]}
+    found = await existing_conversation(call, arguments)
+    if found.view.get("muted") is not wanted:
+        body = {"convoId": found.id}
         await call.procedure(_MUTING[wanted], body, inverse=(_MUTING[not wanted].name, body))
-    return _receipt(call, action, view)
+    return _receipt(call, action, found)
 
 
 @Tool.manage(messages=True)
@@ -162,16 +164,16 @@ async def leave_conversation(
     call: WriteCall, arguments: ConversationArguments
 ) -> ConversationReceipt:
     """Leave a conversation or a group, or decline a request. It cannot be undone."""
-    view = await existing_conversation(call, arguments)
-    await call.procedure(Method.chat("convo.leaveConvo"), {"convoId": view["id"]})
-    note = None if is_group(view) else "They can write again, unless you block them."
-    return _receipt(call, "leave_conversation", view, note=note)
+    found = await existing_conversation(call, arguments)
+    await call.procedure(Method.chat("convo.leaveConvo"), {"convoId": found.id})
+    note = None if is_group(found.view) else "They can write again, unless you block them."
+    return _receipt(call, "leave_conversation", found, note=note)
 
 
 @Tool.manage(messages=True)
 async def delete_message(call: WriteCall, arguments: MessageArguments) -> ConversationReceipt:
     """Delete a message for yourself only. The others keep it: nothing takes a message back."""
-    view, message = await existing_conversation(call, arguments), arguments.message.strip()
-    body = {"convoId": view["id"], "messageId": message}
+    found, message = await existing_conversation(call, arguments), arguments.message.strip()
+    body = {"convoId": found.id, "messageId": message}
     await call.procedure(Method.chat("convo.deleteMessageForSelf"), body)
-    return _receipt(call, "delete_message", view, message, "The others can still read it.")
+    return _receipt(call, "delete_message", found, message, "The others can still read it.")

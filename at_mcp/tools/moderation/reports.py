@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from attrs import frozen
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.conversations import GET_MESSAGES
 from at_mcp.accounts.message_access import check_message_access
 from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import invalid
@@ -18,7 +19,6 @@ from at_mcp.toolkit.argument_types import ACCOUNT, ANY_RECORD, Actor, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.receipts import Receipt
 from at_mcp.tools.shared.conversations import (
-    GET_MESSAGES,
     ConversationArguments,
     existing_conversation,
     existing_message,
@@ -193,7 +193,7 @@ async def _message(call: Call, labeler: Labeler, arguments: ReportArguments, key
         raise invalid("subject", "must be the account that sent the message")
     did, group = await call.resolve(arguments.subject), arguments.conversation
     named = ConversationArguments(conversation=group, actor=None if group else did)
-    conversation = (await existing_conversation(call, named))["id"]
+    conversation = (await existing_conversation(call, named)).id
     message = await existing_message(call, conversation, key)
     if child(message, "sender").get("did") != did:
         raise invalid("subject", "did not send that message")

@@ -1,6 +1,9 @@
 """send_message, through the reference PDS to the chat stand-in."""
 
-from support.proxy import lose_answer
+import pytest
+
+from at_mcp.store.journal import DOUBT_LIFETIME
+from support.proxy import answer, lose_answer
 
 SEND = "send_message"
 
@@ -51,3 +54,33 @@ async def test_a_message_carries_links_a_post_and_an_answer_to_one_or_a_group(ri
     await agent.refused("not_found", SEND, conversation=group, text="no", reply_to=asked["id"])
     await agent.refused("secret_in_text", SEND, actor=bob.did, text=me.app_password)
     assert len(bob.messages(me)) == 2
+
+
+@pytest.mark.parametrize("erasure", ["delete_message", "leave_conversation", "another client"])
+async def test_a_message_erased_from_our_own_copy_is_not_sent_again(rig, bob, erasure):
+    rig.configure(limits="messages=start")
+    me = rig.add(person=rig.network.person().permit_messages())
+    bob.permit_messages().allow_incoming("all")
+    await rig.start()
+    token = rig.grant(messages=True)
+    agent, once = await rig.client(token), {"actor": bob.did, "text": "once"}
+    if erasure == "delete_message":
+        await agent.call(SEND, actor=bob.did, text="before")
+
+    async def unseen(exchange):
+        rig.proxy.on("getMessages", answer(503))
+        await lose_answer(exchange)
+
+    rig.proxy.on("sendMessage", unseen)
+    conversation = (await agent.refused("write_outcome_unknown", SEND, **once))["conversation"]
+    if erasure == "another client":
+        me.chat("leaveConvo", convoId=conversation)
+    else:
+        named = {"message": bob.messages(me)[-1]["id"]} if erasure == "delete_message" else {}
+        await agent.call(erasure, conversation=conversation, **named)
+    rig.clock.skip(DOUBT_LIFETIME)
+
+    repeat = await (await rig.client(token)).refused("write_outcome_unknown", SEND, **once)
+
+    assert "change its text" in repeat.text
+    assert [each["text"] for each in bob.messages(me)].count("once") == 1
