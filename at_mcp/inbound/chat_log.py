@@ -164,10 +164,12 @@ class ChatLog:
         try:
             pages = await self._search("getMessages", {"convoId": id}, "messages", old)
         except CallError as error:
-            # The account has left it since it was listed.
-            if error.code is Code.not_found:
-                return []
-            raise
+            if error.code is Code.message_refused:
+                self.fault.note("A blocked or closed conversation could not be searched.")
+            elif error.code is not Code.not_found:
+                raise
+            # It is closed to the account, or the account has left it since it was listed.
+            return []
         entries = (
             self._entry(_rev(view), view, id, profiles)
             for page in pages

@@ -53,7 +53,7 @@ class ChatPoller(Service):
     ) -> None:
         runtime = identity.runtime
         self.problem: CallError | None = None
-        self._identity, self._store, self._arrived = identity, store, arrived
+        self._identity, self._store = identity, store
         self._phase, self._look_back = phase, look_back
         self._clock, self._settings = runtime.clock, runtime.settings
         self._reader = ChatLog(
@@ -71,7 +71,7 @@ class ChatPoller(Service):
         self._sweeping: SingleFlight[None] = SingleFlight()
         self._last_failure = RecentFault(self._clock)
         self._permit: Deferred[None] | None = None
-        self._urgent, self._was_on = False, self.on
+        self._urgent = False
         self._paused_until = self._began_at = -inf
         self._pause = _FIRST_PAUSE
 
@@ -128,11 +128,8 @@ class ChatPoller(Service):
         return await self._store.open(identity.did, inbox, since)
 
     async def _attempt(self) -> None:
-        was_on, self._was_on = self._was_on, self.on
         try:
             if self.running and self.on and self._clock.seconds() >= self._paused_until:
-                if not was_on:
-                    self._arrived()
                 if position := await self._open():
                     self._began_at = self._clock.seconds()
                     with discreetly():

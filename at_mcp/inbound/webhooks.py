@@ -213,17 +213,18 @@ class Lane(Service):
         return 0
 
     async def _drain(self) -> bool:
-        """False if an event was not accepted."""
+        """False if an event was not accepted, or is withheld."""
         while self.running or self._accepted:
             self._woken = self._hurried = False
-            events, _ = await self._outbox.take(
-                self._account.did, 1 if self._open else 0, self._accepted, [self._queue]
-            )
+            events, _ = await self._outbox.take(self._account.did, 1, self._accepted, [self._queue])
             delivered, self._accepted = bool(self._accepted), []
             if delivered and not events:
                 self._emptied()
             if not self.running or not (events or self._woken):
                 break
+            if events and not self._open:
+                # Nothing says when a limit changes, so it looks again after a pause.
+                return False
             if events and not self._chosen(events[0]):
                 self._accepted = [events[0].id]
             elif events and not await self._deliver(events[0]) and not self._hurried:

@@ -12,7 +12,7 @@ from at_mcp.limits import Limits
 from at_mcp.service import CATALOGUE
 from at_mcp.store.outbox import KINDS
 from at_mcp.toolkit.results import mcp_result
-from support.chat import CHAT_DID
+from support.chat import CHAT_DID, Refused
 from support.clockwork import HOST, now_or_never
 from support.pds import answer
 from support.processes import at_mcp
@@ -140,6 +140,38 @@ def test_a_receiver_that_refuses_messages_still_gets_mentions(chatty):
     world.receive = accept
     sweeps(world, 5)
     assert texts(world.events) == [f"secret {number}" for number in range(5)]
+
+
+def test_what_was_withheld_while_messages_were_briefly_off_is_delivered(chatty):
+    world = chatty()
+    accept, [on] = world.receive, world.accounts
+    world.receive = lambda event: 500
+    write(world, "hello")
+    while not world.status["delivery"]:
+        world.run(1)
+    now_or_never(world.roster.put(evolve(on, limits=Limits())))
+    world.receive = accept
+    world.run(10)
+    assert world.events == []
+    now_or_never(world.roster.put(on))
+    sweeps(world, 2)
+    assert texts(world.events) == ["hello"]
+
+
+def test_a_conversation_that_cannot_be_searched_holds_up_no_other(chatty):
+    world = chatty(inbox=True)
+    closed, chat = write(world, "unreadable")["convoId"], world.pds.chat
+    write(world, "hello", "carol")
+    history = chat.getMessages
+
+    def refusing(did, convoId, **paging):
+        if convoId == closed:
+            raise Refused("AccountSuspended")
+        return history(did, convoId, **paging)
+
+    chat.getMessages = refusing
+    assert texts(call(world, "get_inbox")["items"]) == ["hello"]
+    assert "could not be searched" in world.status["problem"]
 
 
 def test_a_flood_waits_upstream_and_only_a_grant_with_access_meets_it(chatty):
