@@ -49,6 +49,8 @@ class IdentityService(MultiService):
         self.did = account.did
         self.disconnected = disconnected
         self.paused_at = paused_at
+        # From a restore until it is resumed, no grant is served and no event is delivered.
+        self.restored = False
         self.session = Session(
             runtime, account.credentials, account.did, account.id, self.keep_logging_in
         )

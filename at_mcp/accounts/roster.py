@@ -39,6 +39,7 @@ class Roster(MultiService):
         self._identities: dict[str, IdentityService] = {}
         self._disconnects = Disconnects(runtime.database)
         self._pauses = Pauses(runtime.database)
+        self._restored: set[str] = set()
         # Changes to the roster go one at a time. None waits for a login while it holds this.
         self._changing = DeferredLock()
 
@@ -104,6 +105,7 @@ class Roster(MultiService):
                 for tokens in await sessions.all():
                     self.runtime.secrets.keep_tokens(tokens)
             disconnected, pauses = await self._disconnects.all(), await self._pauses.all()
+            self._restored = await self._pauses.restored()
             wanted = {account.id: account for account in accounts}
             outdated = []
             for name, identity in self._identities.items():
@@ -161,6 +163,8 @@ class Roster(MultiService):
             did = identity.did
             await (self._pauses.add(did, now) if paused else self._pauses.remove(did))
             identity.paused_at = now if paused else None
+            identity.restored = False
+            self._restored.discard(did)
             return True
 
     def _current(self, name: str) -> IdentityService:
@@ -170,6 +174,7 @@ class Roster(MultiService):
 
     def _add(self, account: AccountConfig, disconnected: bool, paused_at: float | None) -> None:
         identity = IdentityService(self.runtime, account, disconnected, paused_at)
+        identity.restored = account.did in self._restored
         self._identities[account.id] = identity
         self.runtime.secrets.keep_account(account)
         if not disconnected:

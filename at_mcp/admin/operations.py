@@ -143,7 +143,7 @@ class Operations:
                 "id": name,
                 "handle": account.credentials.handle,
                 "did": account.did,
-                **dict.fromkeys(("running", "ready", "disconnected", "paused"), False),
+                **dict.fromkeys(("running", "ready", "disconnected", "paused", "restored"), False),
                 **dict.fromkeys(
                     ("problem", "trouble", "paused_at", "write_quota", "inbound", "delivery")
                 ),
@@ -195,7 +195,11 @@ class Operations:
         return await self._set_paused(name, False)
 
     async def _set_paused(self, name: str, paused: bool) -> Json:
+        identity = await self.roster.named(name)
+        was_restored = identity.restored
         changed = await self.roster.set_paused(name, paused)
+        if was_restored and not paused:
+            await self.inbound.retry(identity)
         return {"id": name, **pause_of(await self.roster.named(name)), "unchanged": not changed}
 
     @_offered

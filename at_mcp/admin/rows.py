@@ -39,6 +39,7 @@ def _row(identity: IdentityService, usage: QuotaUsage, inbound: Json) -> Json:
         "ready": identity.ready,
         "disconnected": identity.disconnected,
         **pause_of(identity),
+        "restored": identity.restored,
         "problem": problem and {"code": problem.code.name, "message": str(problem)},
         "login_count": identity.session.logins,
         "write_quota": asdict(usage),

@@ -3,6 +3,7 @@
 from at_mcp.protocol.syntax import Json
 
 NEEDS_RELOAD = "It was added, changed or removed in the accounts file. Run: at-mcp reload"
+RESTORED = "It was restored from a backup. Until it is resumed, no grant or webhook is served."
 
 
 def state_of(row: Json) -> str:

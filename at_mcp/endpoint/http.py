@@ -114,6 +114,10 @@ class McpEndpoint:
         identity = await self._roster.find(grant.account)
         if identity is None:
             raise Refusal(503, "account_unavailable", "The grant's account is not configured.")
+        if identity.restored:
+            # This grant may have been revoked after the backup, so it may not even read.
+            why = "The account was restored from a backup, and the operator has yet to resume it."
+            raise Refusal(503, "account_paused", why)
         _confirm(request, identity.did)
 
         async def find_identity() -> IdentityService:

@@ -222,7 +222,7 @@ class Lane(Service):
                 self._emptied()
             if not self.running or not (events or self._woken):
                 break
-            if events and not self._open:
+            if events and (self._identity.restored or not self._open):
                 # Nothing says when a limit changes, so it looks again after a pause.
                 return False
             if events and not self._chosen(events[0]):

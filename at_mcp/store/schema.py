@@ -85,17 +85,39 @@ def _keep_copy(connection: sqlite3.Connection, path: Path) -> None:
     copy = _copy_path(path, _version(connection))
     try:
         with _draft_of(copy) as draft:
-            # This takes in the log, and leaves out the free pages, where old tokens may lie.
-            connection.execute("VACUUM INTO ?", (str(draft.absolute()),))
-            with closing(sqlite3.connect(draft)) as sql:
-                sql.executescript(
-                    "PRAGMA journal_mode = OFF; PRAGMA secure_delete = ON; DELETE FROM sessions"
-                )
+            _copy_without_sessions(connection, draft)
     except (OSError, sqlite3.Error) as error:
         raise SetupError(
             f"Cannot copy {path} before upgrading it ({error}). It was left as it is. "
             "Check that its disk has room."
         ) from None
+
+
+def copy_state(path: Path, network: str, copy: Path) -> None:
+    """
+    For a backup: the state at one moment, unmigrated. Its owner may go on writing.
+
+    It has no sessions, whose refresh tokens would be spent by the time that it was restored.
+    """
+    check_private(path)
+    try:
+        _inspect(path, network)
+    except sqlite3.Error as error:
+        raise _refusal(path, error) from None
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as sql:
+            _copy_without_sessions(sql, copy)
+    except sqlite3.Error as error:
+        raise SetupError(f"Cannot copy {path} ({error}). Check that there is room.") from None
+
+
+def _copy_without_sessions(connection: sqlite3.Connection, copy: Path) -> None:
+    # This takes in the log, and leaves out the free pages, where old tokens may lie.
+    connection.execute("VACUUM INTO ?", (str(copy.absolute()),))
+    with closing(sqlite3.connect(copy)) as sql:
+        sql.executescript(
+            "PRAGMA journal_mode = OFF; PRAGMA secure_delete = ON; DELETE FROM sessions"
+        )
 
 
 @contextmanager

@@ -101,6 +101,11 @@ class Pauses(Table):
         return dict(sql.execute("SELECT did, since FROM pauses"))
 
     @transaction
+    def restored(self, sql: Connection) -> set[str]:
+        """Those that have not been resumed since a restore."""
+        return {did for (did,) in sql.execute("SELECT did FROM restored")}
+
+    @transaction
     def add(self, sql: Connection, did: str, now: float) -> None:
         sql.execute("REPLACE INTO pauses VALUES (?, ?)", (did, now))
 

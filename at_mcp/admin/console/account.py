@@ -6,7 +6,7 @@ from at_mcp.admin.console.activity import activity_card, chart_card
 from at_mcp.admin.console.health import badges, concerns, explained
 from at_mcp.admin.console.layout import Visit, badge, card, faint, gauge, labelled, theirs, worded
 from at_mcp.admin.console.names import Names, look_up
-from at_mcp.admin.wording import events_of, moment
+from at_mcp.admin.wording import RESTORED, events_of, moment
 from at_mcp.limits import KEYS, Limits
 from at_mcp.protocol.syntax import Json, parse_time
 
@@ -21,7 +21,8 @@ async def account_page(visit: Visit, name: str) -> Tag:
     switch = tags.button(f"{worded(action)} writes", class_="primary" if row["paused"] else "")
     handle = identity.handle
     paused = row["paused"] and (
-        f"Paused since {moment(row['paused_at'])}. No grant can write. Reads and collection go on."
+        f"Paused since {moment(row['paused_at'])}. "
+        + (RESTORED if row["restored"] else "No grant can write. Reads and collection go on.")
     )
     return visit.page(
         name,

@@ -9,6 +9,7 @@ from typing import NoReturn
 from at_mcp import __version__
 from at_mcp.cli.commands import (
     accounts,
+    backups,
     connections,
     doctor,
     events,
@@ -23,7 +24,7 @@ from at_mcp.util.escaping import defuse
 
 COMMANDS = [
     each
-    for module in (accounts, limits, connections, serving, status, undoing, events, doctor)
+    for module in (accounts, limits, connections, serving, status, undoing, events, backups, doctor)
     for each in vars(module).values()
     if isinstance(each, Command)
 ]

@@ -300,6 +300,11 @@ def grants(options: Namespace) -> Report:
     """List the grants, without their tokens."""
     settings = settings_for(options)
     issued = grant_file(settings).load()
+    data = {"grants": [grant.described() for grant in issued], "file": str(settings.grants_file)}
+    return Report(data, grants_table(issued))
+
+
+def grants_table(issued: list[IssuedGrant]) -> str:
     rows = [
         (
             *(each.id, each.account, each.scope, each.format, each.tools, each.issued_at),
@@ -311,8 +316,7 @@ def grants(options: Namespace) -> Report:
     ]
     headings = ["ID", "ACCOUNT", "SCOPE", "FORMAT", "TOOLS", "ISSUED", "EXPIRES", "RESULT BYTES"]
     headings += ["NAME", "ONLY", "DENY", "MESSAGES"]
-    data = {"grants": [grant.described() for grant in issued], "file": str(settings.grants_file)}
-    return Report(data, table(headings, rows, "There are no grants."))
+    return table(headings, rows, "There are no grants.")
 
 
 @command(option("id", metavar="GRANT_ID", type=str, help="as `grants` lists it"))

@@ -8,7 +8,15 @@ from urllib.parse import urlsplit
 from at_mcp.admin import Backend
 from at_mcp.admin.activity_text import details_of
 from at_mcp.admin.trouble import listing
-from at_mcp.admin.wording import NEEDS_RELOAD, events_of, removed_of, stall_of, state_of, stream_of
+from at_mcp.admin.wording import (
+    NEEDS_RELOAD,
+    RESTORED,
+    events_of,
+    removed_of,
+    stall_of,
+    state_of,
+    stream_of,
+)
 from at_mcp.cli.declaration import (
     NAME,
     NO_DAEMON,
@@ -57,6 +65,7 @@ def _status_text(answer: Json) -> str:
             row["delivery"] and f"Delivery is {stall_of(row['delivery'])}",
             row["inbound"] and row["inbound"]["problem"],
             row["needs_reload"] and NEEDS_RELOAD,
+            row.get("restored") and RESTORED,
         ]
         notes += [f"{name}: {trouble}" for trouble in troubles if trouble]
     notes += map(removed_of, answer.get("removed", ()))
@@ -124,7 +133,7 @@ def pause(options: Namespace) -> Report:
 
 @command(NAME)
 def resume(options: Namespace) -> Report:
-    """Let a paused account's grants write again."""
+    """Let a paused account's grants write again or, after `restore`, work at all."""
     answer, _ = _ask(options, "resume", name=options.name)
     said = "{} was not paused." if answer["unchanged"] else "Resumed {}."
     return Report(answer, said.format(options.name))

@@ -1,0 +1,1 @@
+"""Moving an installation: one archive of its accounts, grants and state."""
