@@ -26,7 +26,7 @@ from at_mcp.toolkit.catalogue import Catalogue
 from at_mcp.toolkit.invocation import Toolbox
 from at_mcp.tools import FAMILIES
 from at_mcp.tools.posting.uploads import prepare_video
-from at_mcp.xrpc.endpoints import Trust
+from at_mcp.xrpc.endpoints import Route
 from at_mcp.xrpc.http import PooledHttp
 
 CATALOGUE = Catalogue(FAMILIES)
@@ -92,11 +92,11 @@ def assemble(
     except ValueError as error:
         raise SetupError(f"AT_MCP_TOOLS: {error}.") from None
     store = Store(reactor, own_state or settings.state_dir, settings.network.name, program)
-    trust = Trust(settings.trust_file)
-    http = PooledHttp(reactor, trust)
+    route = Route.of(settings)
+    http = PooledHttp(reactor, route)
     locks = AccountLocks(settings.state_dir / "accounts.lock")
     runtime = Runtime(settings, clock or reactor, http, store, locks)
-    inbound = Inbound(reactor, runtime, trust, background)
+    inbound = Inbound(reactor, runtime, route, background)
     copies = Copies(store.directory / "videos", runtime.in_thread)
     prepare = partial(prepare_video, settings.media_dir)
     roster = Roster(

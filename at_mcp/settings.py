@@ -16,6 +16,7 @@ from at_mcp.errors import SetupError
 from at_mcp.limits import Limits, parse_limits
 from at_mcp.protocol import syntax
 from at_mcp.protocol.network import Network, load_network, stream_url
+from at_mcp.protocol.proxy import Proxy, parse_proxy
 from at_mcp.util.escaping import excerpt
 
 PREFIX = "AT_MCP_"
@@ -28,6 +29,7 @@ _WITHOUT_EFFECT = (
     *("AGENT_SCOPE", "PLC_URL", "NODE", "GROUP_HOST", "KEYS_DIR", "CA_FILE", "APPVIEW_CLIENT_ID"),
 )
 _READ_ELSEWHERE = ("ENV_FILE", "STDIO_ENV_FILE", "GRANT")
+_OTHERS_PROXIES = ("HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy")
 _LEGACY = {
     f"BLUESKY_{name}{suffix}": f"{PREFIX}{name}{suffix}"
     for name in ("HANDLE", "APP_PASSWORD", "SERVICE")
@@ -146,9 +148,12 @@ class Settings:
     delivery_token_file: Path | None = _setting(_path)
     delivery_secret_file: Path | None = _setting(_path)
     alert_url: str | None = _setting(syntax.checked_url, secret=True)
+    proxy: Proxy | None = _setting(parse_proxy, secret=True)
 
     # OpenSSL's own variable, SSL_CERT_FILE: the authorities to trust instead of certifi's.
     trust_file: Path | None = None
+    # HTTPS_PROXY or its like, by name, if one is set. A failed connection says that it is not used.
+    ignored_proxy: str | None = None
     # Where each variable that is set came from, and what the operator should be told.
     sources: Mapping[str, str] = field(factory=dict, eq=False)
     warnings: tuple[str, ...] = field(default=(), eq=False)
@@ -193,6 +198,7 @@ def read_settings(
         values["trust_file"] = absolute_path(given["SSL_CERT_FILE"][0])
         if not values["trust_file"].is_file():
             raise SetupError("SSL_CERT_FILE must name a file of PEM certificates.")
+    values["ignored_proxy"] = next((name for name in _OTHERS_PROXIES if name in given), None)
     sources = {name: given[name][1] for name in VARIABLES if name in given}
     return Settings(**values, sources=sources, warnings=tuple(warnings))
 

@@ -23,7 +23,7 @@ from at_mcp.store.sessions import Sessions
 from at_mcp.util.deferreds import Deadline, SingleFlight, gather
 from at_mcp.util.escaping import excerpt
 from at_mcp.xrpc.client import Host, Xrpc
-from at_mcp.xrpc.endpoints import Trust
+from at_mcp.xrpc.endpoints import Route
 from at_mcp.xrpc.http import PooledHttp
 
 # What a PDS gives for an account whose handle it cannot confirm.
@@ -101,7 +101,7 @@ async def new_host(
 
     Raises `SetupError` if that is unclear, since one host's password must not reach the other.
     """
-    http, network = PooledHttp(reactor, Trust(settings.trust_file)), settings.network
+    http, network = PooledHttp(reactor, Route.of(settings)), settings.network
     deadline = Deadline.after(reactor, CALL_SECONDS)
     whereabouts = Whereabouts(Xrpc(http, reactor), network, account.did, deadline)
     service = Host(account.credentials.service or network.pds)

@@ -19,6 +19,7 @@ from twisted.internet.threads import deferToThread
 from at_mcp.accounts.config import AccountConfig, Receiver
 from at_mcp.accounts.grants import GrantFile, possible_tokens
 from at_mcp.errors import CallError, Code, SetupError, invalid
+from at_mcp.protocol.proxy import Proxy
 from at_mcp.settings import VARIABLES, Settings
 from at_mcp.store.sessions import Tokens
 from at_mcp.util.files import read_secret
@@ -64,7 +65,8 @@ class Secrets:
         self._watched: set[Path] = set()
         for each in VARIABLES.values():
             if each.metadata["secret"] and (value := getattr(settings, each.name)):
-                self.keep(value)
+                for secret in value.secrets if isinstance(value, Proxy) else [value]:
+                    self.keep(secret)
         self._watch(settings.delivery_token_file, settings.delivery_secret_file)
 
     def keep(self, secret: str) -> None:

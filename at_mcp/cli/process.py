@@ -1,12 +1,14 @@
 """Setting a process up: its garbage collector and open files, its log, and its reactor."""
 
 import gc
+import os
 import resource
 import signal
+import stat
 import sys
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 from twisted.application.service import IService
 from twisted.internet.defer import CancelledError, Deferred, ensureDeferred, maybeDeferred
@@ -59,20 +61,44 @@ def _allow_open_files() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
+def choose_reactor() -> None:
+    """
+    For the daemon: on macOS Twisted would choose select, which fails past 1,024 descriptors.
+
+    Other programs hold few, and may read a terminal, which kqueue there cannot watch.
+    """
+    if sys.platform == "darwin" and "twisted.internet.reactor" not in sys.modules:
+        from twisted.internet import kqreactor
+
+        kqreactor.install()
+
+
 def begin_logging(least: Any = LogLevel.info) -> None:
-    """One line an event, on standard error. Only a terminal gets times: a journal adds its own."""
+    """
+    One line an event, on standard error.
+
+    A terminal or a file gets times. What reads a pipe or a socket, as a journal does, adds its own.
+    """
+    timed = sys.stderr.isatty() or _is_file(sys.stderr)
 
     def as_line(event: LogEvent) -> str | None:
         level = event.get("log_level", LogLevel.info)
         text = eventAsText(event, includeTimestamp=False, includeSystem=False).strip()
         if level < least or not text:
             return None
-        when = f"{formatTime(event['log_time'])} " if sys.stderr.isatty() else ""
+        when = f"{formatTime(event['log_time'])} " if timed else ""
         return f"{when}{level.name}: " + defuse(text).replace("\n", "\\n") + "\n"
 
     globalLogBeginner.beginLoggingTo(
         [FileLogObserver(sys.stderr, as_line)], redirectStandardIO=False
     )
+
+
+def _is_file(stream: TextIO) -> bool:
+    try:
+        return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+    except (OSError, ValueError):
+        return False
 
 
 def run(work: Callable[[Any], Coroutine[Any, Any, T]]) -> T:

@@ -35,7 +35,7 @@ from at_mcp.store.outbox import SEEN_SECONDS
 from at_mcp.store.stream import EnqueueResult, Streamed, StreamPosition, StreamProgress
 from at_mcp.util.deferreds import Backoff
 from at_mcp.util.escaping import excerpt
-from at_mcp.xrpc.endpoints import Trust
+from at_mcp.xrpc.endpoints import Route
 from at_mcp.xrpc.websocket import Disconnected, listen
 
 _SAVE_SECONDS = 1
@@ -91,14 +91,14 @@ class Follower(Service):
         self,
         reactor: Any,
         runtime: Runtime,
-        trust: Trust,
+        route: Route,
         store: StreamProgress,
         url: str,
         subscriptions: dict[str, StreamSubscription],
     ) -> None:
         self.connected = False
         self.skipped = 0
-        self._reactor, self._runtime, self._trust = reactor, runtime, trust
+        self._reactor, self._runtime, self._route = reactor, runtime, route
         self._clock, self._network = runtime.clock, runtime.network
         self._store = store
         self._url, self._wire = url, wire_for(url)
@@ -161,7 +161,7 @@ class Follower(Service):
         listening = listen(
             self._reactor,
             self._clock,
-            self._trust,
+            self._route,
             url,
             self._wire.subprotocols,
             self._opened,

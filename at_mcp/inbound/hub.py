@@ -23,7 +23,7 @@ from at_mcp.store.chat import ChatPositions
 from at_mcp.store.checkpoints import Checkpoints
 from at_mcp.store.outbox import MESSAGE, EventStatus, LaneState, Outbox
 from at_mcp.store.stream import StreamProgress
-from at_mcp.xrpc.endpoints import Trust
+from at_mcp.xrpc.endpoints import Route
 
 if TYPE_CHECKING:
     from at_mcp.inbound.jetstream import Jetstream
@@ -42,7 +42,7 @@ class Inbound(MultiService):
     name = "inbound"
     _log = Logger()
 
-    def __init__(self, reactor: Any, runtime: Runtime, trust: Trust, background: bool) -> None:
+    def __init__(self, reactor: Any, runtime: Runtime, route: Route, background: bool) -> None:
         super().__init__()
         self._runtime = runtime
         self._settings = settings = runtime.settings
@@ -63,7 +63,7 @@ class Inbound(MultiService):
                     "Set AT_MCP_JETSTREAM_URL."
                 )
             store = StreamProgress(runtime.database, self._outbox, settings.notifications)
-            self._stream = jetstream.Jetstream(reactor, runtime, trust, store, url)
+            self._stream = jetstream.Jetstream(reactor, runtime, route, store, url)
             self._stream.setServiceParent(self)
 
     def check(self, accounts: list[AccountConfig]) -> None:

@@ -23,7 +23,7 @@ from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.inbound.follower import Follower, StreamSubscription
 from at_mcp.store.stream import EnqueueResult, Streamed, StreamPosition, StreamProgress
-from at_mcp.xrpc.endpoints import Trust
+from at_mcp.xrpc.endpoints import Route
 
 # After this long without a frame, a stream has caught up.
 _QUIET_SECONDS = 5
@@ -35,9 +35,9 @@ class Jetstream(Follower):
     name = "jetstream"
 
     def __init__(
-        self, reactor: Any, runtime: Runtime, trust: Trust, store: StreamProgress, url: str
+        self, reactor: Any, runtime: Runtime, route: Route, store: StreamProgress, url: str
     ) -> None:
-        super().__init__(reactor, runtime, trust, store, url, {})
+        super().__init__(reactor, runtime, route, store, url, {})
         self._replays: dict[str, Replay] = {}
 
     @property
@@ -118,7 +118,7 @@ class Replay(Follower):
 
     def __init__(self, live: Jetstream, did: str) -> None:
         super().__init__(
-            live._reactor, live._runtime, live._trust, live._store, live._url, live._subscriptions
+            live._reactor, live._runtime, live._route, live._store, live._url, live._subscriptions
         )
         self._did = did
 

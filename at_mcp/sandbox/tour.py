@@ -28,7 +28,7 @@ from at_mcp.protocol.syntax import Json
 from at_mcp.sandbox.launcher import NetworkProcess, check_prerequisites, network_file
 from at_mcp.settings import Settings, read_settings
 from at_mcp.util.escaping import defuse
-from at_mcp.xrpc.endpoints import Trust
+from at_mcp.xrpc.endpoints import Route
 from at_mcp.xrpc.http import Http, PooledHttp, Request
 
 AGENT = "agent"
@@ -59,7 +59,7 @@ async def tour(reactor: Any, stay: bool) -> None:
         services = await network.ready
         directory = Path(cleanup.enter_context(TemporaryDirectory(prefix="at-mcp-sandbox-")))
         settings = _configure(directory, services)
-        http = PooledHttp(reactor, Trust())
+        http = PooledHttp(reactor, Route())
         cleanup.push_async_callback(http.stopService)
 
         def settle() -> Any:

@@ -39,6 +39,8 @@ def open_state(path: Path, network: str) -> sqlite3.Connection:
             on_failure.callback(connection.close)
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = FULL")
+            # On macOS a plain fsync leaves the data in the drive's cache. Elsewhere it is ignored.
+            connection.execute("PRAGMA fullfsync = ON")
             connection.execute("PRAGMA foreign_keys = ON")
             if _version(connection) < max(migrations()):
                 _keep_copy(connection, path)

@@ -1,13 +1,16 @@
-"""Where connections go: verified TLS, and only public addresses for a stranger's URL."""
+"""Where connections go: verified TLS, the proxy, and only public addresses for a stranger's URL."""
 
 import re
-from functools import cached_property, lru_cache
+from collections.abc import Sequence
+from functools import cached_property, lru_cache, partial
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import certifi
-from attrs import frozen
+from attrs import Factory, frozen
+from twisted.internet import error
+from twisted.internet.defer import Deferred, succeed
 from twisted.internet.endpoints import HostnameEndpoint, wrapClientTLS
 from twisted.internet.interfaces import (
     IAddress,
@@ -23,9 +26,17 @@ from twisted.web.client import URI
 from twisted.web.iweb import IAgentEndpointFactory
 from zope.interface import classImplements, implementer
 
+from at_mcp.protocol.proxy import Proxy
+from at_mcp.protocol.syntax import is_loopback
+from at_mcp.settings import Settings
+from at_mcp.xrpc.tunnel import NoTunnel, TunnelEndpoint, authority
+
 # cryptography reads a whole bundle, but is set to refuse a root that certifi still carries.
 _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
 CONNECT_SECONDS = 5
+NOT_CONNECTED = (error.ConnectError, error.DNSLookupError, error.ConnectingCancelledError)
+# Of a stranger's addresses, the proxy is asked for this many at most.
+_ADDRESSES_TRIED = 3
 
 
 class Trust:
@@ -48,19 +59,64 @@ class Trust:
         return optionsForClientTLS(host, trustRoot=self._authorities)
 
 
+@frozen
+class Route:
+    """How connections leave: whom they trust, and the proxy for all but loopback."""
+
+    trust: Trust = Factory(Trust)
+    proxy: Proxy | None = None
+    # The variable that gives other programs here a proxy, if one does.
+    ignored_proxy: str | None = None
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(Trust(settings.trust_file), settings.proxy, settings.ignored_proxy)
+
+    def explain(self, cause: Exception, url: str) -> str:
+        """Why no connection to `url` was made, as a clause in our own words."""
+        if isinstance(cause, NoTunnel):
+            return cause.clause
+        unresolved = isinstance(cause, error.DNSLookupError)
+        clause = "its name has no usable address" if unresolved else "no connection could be made"
+        if is_loopback(url):
+            return clause
+        if self.proxy:
+            return clause + " (a stranger's name is resolved here, not by the proxy)" * unresolved
+        if self.ignored_proxy:
+            return f"{clause} ({self.ignored_proxy} is not used; to use a proxy, set AT_MCP_PROXY)"
+        return clause
+
+
 @implementer(IAgentEndpointFactory)
 class Endpoints:
-    """The maker of TCP and TLS endpoints, for the HTTP agents and the WebSocket alike."""
+    """
+    The maker of TCP and TLS endpoints, for the HTTP agents and the WebSocket alike.
 
-    def __init__(self, reactor: Any, trust: Trust) -> None:
-        self._reactor = reactor
-        self._trust = trust
+    If `restricted`, they reach only public addresses.
+    """
+
+    def __init__(self, reactor: Any, route: Route, restricted: bool = False) -> None:
+        self._reactor, self._route, self._restricted = reactor, route, restricted
+        self._direct = public_only(reactor) if restricted else reactor
         # An agent asks for every request, and a new TLS context costs more than the request.
         self._cached = lru_cache(maxsize=256)(self.to)
 
     def to(self, host: str, port: int, secure: bool) -> IStreamClientEndpoint:
-        endpoint = HostnameEndpoint(self._reactor, host, port, timeout=CONNECT_SECONDS)
-        return wrapClientTLS(self._trust.for_host(host), endpoint) if secure else endpoint
+        host, proxy = host.strip("[]"), self._route.proxy
+        endpoint: IStreamClientEndpoint
+        if proxy and not is_loopback(f"//{authority(host, port)}"):
+            endpoint = TunnelEndpoint(self._reactor, proxy, partial(self._targets, host), port)
+        else:
+            endpoint = HostnameEndpoint(self._direct, host, port, timeout=CONNECT_SECONDS)
+        return wrapClientTLS(self._route.trust.for_host(host), endpoint) if secure else endpoint
+
+    def _targets(self, host: str) -> Deferred[Sequence[str]]:
+        """What to ask the proxy for. Given a stranger's name, it might find a private address."""
+        if not self._restricted:
+            return succeed([host])
+        addresses = _Addresses()
+        self._direct.nameResolver.resolveHostName(addresses, host)
+        return addresses.found
 
     def endpointForURI(self, uri: URI) -> IStreamClientEndpoint:
         return self._cached(uri.host.decode("ascii"), uri.port, uri.scheme != b"http")
@@ -70,6 +126,29 @@ def is_public(host: str) -> bool:
     address = ip_address(host)
     address = getattr(address, "ipv4_mapped", None) or address
     return address.is_global and not address.is_multicast
+
+
+@implementer(IResolutionReceiver)
+class _Addresses:
+    """A receiver of a name's addresses. `found` gives the first few, and fails if there is none."""
+
+    def __init__(self) -> None:
+        self.found: Deferred[Sequence[str]] = Deferred()
+        self._hosts: list[str] = []
+
+    def resolutionBegan(self, resolutionInProgress: object) -> None:
+        pass
+
+    def addressResolved(self, address: Any) -> None:
+        self._hosts.append(address.host)
+
+    def resolutionComplete(self) -> None:
+        # IPv4 first: the order suits this machine's routes, which say nothing of the proxy's.
+        hosts = sorted(dict.fromkeys(self._hosts), key=lambda host: ":" in host)
+        if hosts:
+            self.found.callback(hosts[:_ADDRESSES_TRIED])
+        else:
+            self.found.errback(error.DNSLookupError())
 
 
 class _PublicReceiver(proxyForInterface(IResolutionReceiver)):  # type: ignore[misc]

@@ -8,7 +8,7 @@ from attrs import field, frozen
 from OpenSSL import SSL
 from treq.client import HTTPClient
 from twisted.application.service import Service
-from twisted.internet import error, protocol
+from twisted.internet import protocol
 from twisted.internet.defer import CancelledError, Deferred, DeferredList, succeed
 from twisted.internet.interfaces import IConsumer
 from twisted.python.failure import Failure
@@ -24,7 +24,7 @@ from twisted.web.iweb import IAgent, IBodyProducer, IResponse
 from zope.interface import implementer
 
 from at_mcp import __version__
-from at_mcp.xrpc.endpoints import Endpoints, Trust, public_only
+from at_mcp.xrpc.endpoints import NOT_CONNECTED, Endpoints, Route
 from at_mcp.xrpc.streaming import FilePart, StreamedBody
 
 MAX_ANSWER_BYTES = 32 * 1024 * 1024
@@ -91,18 +91,18 @@ class PooledHttp(Service):
 
     name = "http"
 
-    def __init__(self, reactor: Any, trust: Trust) -> None:
-        self._reactor = reactor
+    def __init__(self, reactor: Any, route: Route) -> None:
+        self._reactor, self._route = reactor, route
         self._pools: list[BoundedPool] = []
         self._agents = {}
-        for restricted, connector in ((False, reactor), (True, public_only(reactor))):
-            endpoints = Endpoints(connector, trust)
+        for restricted in (False, True):
+            endpoints = Endpoints(reactor, route, restricted)
             for method, idle_seconds in _IDLE_SECONDS.items():
                 pool = BoundedPool(reactor)
                 pool.maxPersistentPerHost = _IDLE_CONNECTIONS_PER_HOST
                 pool.cachedConnectionTimeout = idle_seconds
                 self._pools.append(pool)
-                agent = Agent.usingEndpointFactory(connector, endpoints, pool)
+                agent = Agent.usingEndpointFactory(reactor, endpoints, pool)
                 self._agents[method, restricted] = StillCompressed(agent)
 
     def stopService(self) -> Deferred[Any]:
@@ -118,6 +118,8 @@ class PooledHttp(Service):
             body = await reading
         except AnswerTooLarge:
             raise
+        except NOT_CONNECTED as cause:
+            raise NeverSent(self._route.explain(cause, request.url)) from None
         except Exception as cause:
             raise _classify(cause) from None
         headers = {
@@ -149,10 +151,6 @@ def _producer(body: bytes | FilePart) -> IBodyProducer:
 
 def _classify(cause: Exception) -> Exception:
     # Only the kind of error is kept: its text may quote a header.
-    if isinstance(cause, error.DNSLookupError):
-        return NeverSent("its name has no usable address")
-    if isinstance(cause, error.ConnectError | error.ConnectingCancelledError):
-        return NeverSent("no connection could be made")
     for reason in getattr(cause, "reasons", ()):
         if reason.check(SSL.Error) and "certificate verify failed" in str(reason.value):
             return NeverSent("its certificate is not trusted")

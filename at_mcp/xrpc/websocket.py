@@ -5,14 +5,14 @@ from typing import Any, NoReturn
 
 from autobahn.twisted.websocket import WebSocketClientFactory, WebSocketClientProtocol
 from autobahn.websocket.compress import PerMessageDeflateOffer, PerMessageDeflateResponseAccept
-from twisted.internet import error, protocol
+from twisted.internet import protocol
 from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IReactorTime
 from twisted.internet.task import LoopingCall
 from twisted.python.failure import Failure
 
 from at_mcp import __version__
-from at_mcp.xrpc.endpoints import Endpoints, Trust
+from at_mcp.xrpc.endpoints import NOT_CONNECTED, Endpoints, Route
 from at_mcp.xrpc.http import MAX_ANSWER_BYTES
 
 # A peer is pinged this often, and dropped if nothing at all comes before the next ping is due.
@@ -34,7 +34,7 @@ class Disconnected(Exception):
 async def listen(
     reactor: Any,
     clock: IReactorTime,
-    trust: Trust,
+    route: Route,
     url: str,
     subprotocols: Sequence[str],
     opened: Callable[[], object],
@@ -57,11 +57,11 @@ async def listen(
     )
     listener = _Listener(clock, opened, received)
     factory.protocol = lambda: listener  # type: ignore[assignment]
-    endpoint = Endpoints(reactor, trust).to(factory.host, factory.port, factory.isSecure)
+    endpoint = Endpoints(reactor, route).to(factory.host, factory.port, factory.isSecure)
     try:
         await endpoint.connect(factory)
-    except (error.ConnectError, error.DNSLookupError, error.ConnectingCancelledError, ValueError):
-        raise Disconnected("no connection could be made") from None
+    except (*NOT_CONNECTED, ValueError) as cause:
+        raise Disconnected(route.explain(cause, url)) from None
     raise await listener.ended
 
 

@@ -1,6 +1,7 @@
 """The daemon as a process: starting, refusing to, signals, and neighbours."""
 
 import os
+import re
 import signal
 import socket
 
@@ -49,7 +50,8 @@ async def test_sighup_reloads_and_sigterm_lets_a_started_write_finish(rig):
 
     assert (await post)["uri"] == person.records()[0]["uri"]
     assert await until(lambda: daemon.process.poll() is not None) and daemon.process.poll() == 0
-    assert all(line.startswith("info: ") for line in daemon.log.splitlines()), daemon.log
+    for line in daemon.log.splitlines():
+        assert re.match(r"\d{4}-\d\d-\d\dT[\d:+-]+ info: ", line), daemon.log
 
 
 async def test_what_stops_the_start_is_named_without_a_traceback(rig):

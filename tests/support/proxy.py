@@ -12,7 +12,7 @@ from twisted.internet import reactor
 from twisted.internet.defer import Deferred, ensureDeferred
 from twisted.web.server import NOT_DONE_YET
 
-from at_mcp.xrpc.endpoints import Trust
+from at_mcp.xrpc.endpoints import Route
 from at_mcp.xrpc.http import PooledHttp, Request
 from support.web import LocalServer
 
@@ -145,7 +145,7 @@ class Proxy:
     fronts: list = field(factory=list)
     exchanges: list = field(factory=list)
     _faults: list = field(factory=list)
-    http: PooledHttp = field(factory=lambda: PooledHttp(reactor, Trust()))
+    http: PooledHttp = field(factory=lambda: PooledHttp(reactor, Route()))
     _server: LocalServer = field(init=False)
 
     def __attrs_post_init__(self):

@@ -10,7 +10,7 @@ from twisted.internet.ssl import PrivateCertificate
 
 from at_mcp.errors import Refused
 from at_mcp.xrpc.client import Host, Xrpc
-from at_mcp.xrpc.endpoints import Trust, is_public
+from at_mcp.xrpc.endpoints import Route, Trust, is_public
 from at_mcp.xrpc.http import AnswerTooLarge, NeverSent, PooledHttp, Request
 from support.web import LocalServer, free_port
 
@@ -20,7 +20,7 @@ AUTHORITY = trustme.CA()
 @pytest_twisted.async_yield_fixture()
 async def http(tmp_path):
     AUTHORITY.cert_pem.write_to_path(tmp_path / "authority.pem")
-    client = PooledHttp(reactor, Trust(tmp_path / "authority.pem"))
+    client = PooledHttp(reactor, Route(Trust(tmp_path / "authority.pem")))
     yield client
     await client.stopService()
 
@@ -70,7 +70,7 @@ async def test_the_default_authorities_load_and_do_not_include_ours(serve):
     server = serve(name="localhost")
 
     with pytest.raises(NeverSent, match="not trusted"):
-        await PooledHttp(reactor, Trust()).send(Request("GET", f"https://localhost:{server.port}"))
+        await PooledHttp(reactor, Route()).send(Request("GET", f"https://localhost:{server.port}"))
 
 
 async def test_a_closed_port_was_never_sent_to(http):

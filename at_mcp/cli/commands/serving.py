@@ -19,10 +19,11 @@ def serve(options: Namespace) -> None:
     """
     from twisted.internet.defer import Deferred
 
-    from at_mcp.cli.process import begin_logging, loading, run, serve_until
+    from at_mcp.cli.process import begin_logging, choose_reactor, loading, run, serve_until
 
     settings = settings_for(options)
     begin_logging()
+    choose_reactor()
 
     async def serving(reactor: Any) -> None:
         with loading():
