@@ -1,12 +1,15 @@
 """Undo, on the reference servers. The person is the account's owner, using another client."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from operator import call
 
 import pytest
 
 from at_mcp.admin.undo.running import ROUND_SECONDS
 from at_mcp.errors import CallError, SetupError
 from at_mcp.service import CATALOGUE
+from support.clips import make_clip
 from support.pictures import swatch
 from support.processes import at_mcp
 from support.proxy import answer, lose_answer
@@ -45,29 +48,48 @@ def edit(person, uri, **fields):
     person.procedure("com.atproto.repo.putRecord", **where, record=value | fields)
 
 
-def everything(me):
-    """All that the account holds, public and private."""
-    me.network.settle()
+def holdings(me):
+    """A way to read each part of what the account holds, public and private; the cheapest first."""
 
     def bsky(method, name):
         return me.query(f"app.bsky.{method}")[name]
 
-    collections = me.query("com.atproto.repo.describeRepo", repo=me.did)["collections"]
+    def records():
+        found = {}
+        for name in me.query("com.atproto.repo.describeRepo", repo=me.did)["collections"]:
+            page = me.query("com.atproto.repo.listRecords", repo=me.did, collection=name, limit=100)
+            assert len(page["records"]) < 100
+            found |= {each["uri"]: each["cid"] for each in page["records"]}
+        return found
+
     return {
-        "records": {each["uri"]: each["cid"] for name in collections for each in me.records(name)},
-        "preferences": sorted(map(json.dumps, bsky("actor.getPreferences", "preferences"))),
-        "mutes": {each["did"] for each in bsky("graph.getMutes", "mutes")},
-        "list mutes": {each["uri"] for each in bsky("graph.getListMutes", "lists")},
-        "bookmarks": [each["subject"] for each in bsky("bookmark.getBookmarks", "bookmarks")],
-        "drafts": sorted(json.dumps(each["draft"]) for each in bsky("draft.getDrafts", "drafts")),
-        "notifications": bsky("notification.getPreferences", "preferences"),
-        "subscriptions": len(bsky("notification.listActivitySubscriptions", "subscriptions")),
+        "preferences": lambda: sorted(map(json.dumps, bsky("actor.getPreferences", "preferences"))),
+        "records": records,
+        "mutes": lambda: {each["did"] for each in bsky("graph.getMutes", "mutes")},
+        "list mutes": lambda: {each["uri"] for each in bsky("graph.getListMutes", "lists")},
+        "bookmarks": lambda: [it["subject"] for it in bsky("bookmark.getBookmarks", "bookmarks")],
+        "drafts": lambda: sorted(
+            json.dumps(it["draft"]) for it in bsky("draft.getDrafts", "drafts")
+        ),
+        "notifications": lambda: bsky("notification.getPreferences", "preferences"),
+        "subscriptions": lambda: len(
+            bsky("notification.listActivitySubscriptions", "subscriptions")
+        ),
     }
 
 
+def everything(me, parts=None):
+    me.network.settle()
+    parts = parts or holdings(me)
+    with ThreadPoolExecutor(len(parts)) as pool:
+        return dict(zip(parts, pool.map(call, parts.values()), strict=True))
+
+
 async def test_every_write_tool_is_undone_or_named_as_impossible(rig, network, bob, carol):
-    agent = await rig.agent()
-    me, feed = agent.person, network.services["feed_uri"]
+    rig.configure(media_dir=rig.directory, limits="messages=reply")
+    me = rig.add(person=network.person().permit_messages().allow_incoming())
+    await rig.start()
+    agent, feed = await rig.client(messages=True), network.services["feed_uri"]
     mine, spare, theirs = me.post("mine"), me.post("spare")["uri"], bob.post("theirs")["uri"]
     reply = bob.reply(mine, "answer")["uri"]
     quote = bob.post("look", embed={"$type": "app.bsky.embed.record", "record": mine})["uri"]
@@ -83,25 +105,37 @@ async def test_every_write_tool_is_undone_or_named_as_impossible(rig, network, b
     )
     network.settle()
     rig.proxy.on("sendInteractions", answer(200))
-    walked = {}
+
+    def thread_muted():
+        [view] = me.query("app.bsky.feed.getPosts", uris=[theirs])["posts"] or [{"viewer": {}}]
+        return bool(view["viewer"].get("threadMuted"))
+
+    def reactions(conversation):
+        said = me.messages(conversation)
+        return [[each["value"] for each in message.get("reactions", ())] for message in said]
+
+    def conversations():
+        return [(each["muted"], reactions(each["id"])) for each in me.chat("listConvos")["convos"]]
+
+    parts = holdings(me) | {"thread muted": thread_muted, "conversations": conversations}
+    walked, restored = {}, None
 
     async def walk(tool, keep=False, **arguments):
         """Call it and undo it; then, to set the scene for the next, maybe call it again."""
-        before, last = await look(), walked and await newest(rig)
+        nonlocal restored
+        before, last = restored or everything(me, parts), walked and await newest(rig)
         await agent.call(tool, **arguments)
-        changed = await look() != before
+        network.settle()
+        changed = any(read() != before[name] for name, read in parts.items())
         ids = range(await newest(rig), last or 0, -1)
         steps = [step for id in ids for step in await undo(rig, id=id)]
         [walked[tool]] = {step["state"] for step in steps}
         if walked[tool] == "done":
-            assert changed and await look() == before, tool
+            assert changed and everything(me, parts) == before, tool
         else:
             assert all(step["reason"] for step in steps), tool
+        restored = before if walked[tool] == "done" and not keep else None
         return await agent.call(tool, **arguments) if keep else None
-
-    async def look():
-        [view] = me.query("app.bsky.feed.getPosts", uris=[theirs])["posts"] or [{"viewer": {}}]
-        return everything(me), bool(view["viewer"].get("threadMuted"))
 
     async def pair(tools, **arguments):
         first, second = tools.split()
@@ -150,10 +184,25 @@ async def test_every_write_tool_is_undone_or_named_as_impossible(rig, network, b
     await walk(
         "ack_inbox", ids=[(await agent.call("get_inbox", wait_seconds=10))["items"][0]["id"]]
     )
+    make_clip(rig.directory / "clip.mp4")
+    await walk("upload_video", path="clip.mp4")
+    dave = network.person()
+    message = dave.message(me, "tea?")["id"]
+    await walk("accept_conversation", actor=dave.did)
+    await walk("mark_conversation_read", actor=dave.did)
+    await walk("send_message", actor=dave.did, text="yes")
+    await pair("mute_conversation unmute_conversation", actor=dave.did)
+    await pair("react_to_message unreact_to_message", actor=dave.did, message=message, emoji="🍵")
+    await walk("delete_message", actor=dave.did, message=message)
+    await walk("leave_conversation", actor=dave.did)
 
     assert walked.keys() == {name for name, tool in CATALOGUE.tools.items() if not tool.read_only}
     assert {tool: state for tool, state in walked.items() if state != "done"} == dict.fromkeys(
-        ("delete_post", "unrepost", "report", "feed_feedback", "update_seen", "ack_inbox"),
+        (
+            *("delete_post", "unrepost", "report", "feed_feedback", "update_seen", "ack_inbox"),
+            *("upload_video", "accept_conversation", "mark_conversation_read", "send_message"),
+            *("delete_message", "leave_conversation"),
+        ),
         "impossible",
     )
 
