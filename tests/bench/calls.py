@@ -59,20 +59,24 @@ def _on_the_network(stage):
 
 
 def _timelines(daemon):
-    """The call as text and as JSON."""
-    as_text, as_json = (
-        partial(daemon.client(format).call, "get_timeline", limit=50) for format in ("text", "json")
+    """The call in each format."""
+    compact, as_text, as_json = (
+        partial(daemon.client(format).call, "get_timeline", limit=50)
+        for format in ("compact", "text", "json")
     )
-    assert "\n50. " in as_text()["content"][0]["text"] and "structuredContent" not in as_text()
+    for result in (compact(), as_text()):
+        assert "\n50. " in result["content"][0]["text"] and "structuredContent" not in result
     assert as_json()["structuredContent"]["count"] == 50
-    return as_text, as_json
+    return compact, as_text, as_json
 
 
 def timeline(stage):
     daemon, direct = _on_the_network(stage)
     calls = *_timelines(daemon), partial(direct.ask, "/xrpc/app.bsky.feed.getTimeline?limit=50")
-    as_text, as_json, raw = alternate(200, *(partial(seconds, each) for each in calls), warm_up=20)
+    sides = (partial(seconds, each) for each in calls)
+    compact, as_text, as_json, raw = alternate(200, *sides, warm_up=20)
     return [
+        ratio("p50 as compact, over raw XRPC", compact, raw, at_most=1.1),
         ratio("p50 as text, over raw XRPC", as_text, raw, at_most=1.1),
         ratio("p50 as json, over raw XRPC", as_json, raw, at_most=1.2),
     ]
@@ -106,12 +110,13 @@ def cpu(stage):
     baseline = partial(ToolClient(f"http://127.0.0.1:{port}").call, limit=50)
     # The mean counts the collector's pauses, which a median would miss.
     compared = partial(ratio, statistic=fmean, at_most=0.4)
-    as_text, as_json, whole = alternate(
+    compact, as_text, as_json, whole = alternate(
         20,
         *(cpu_per_call(daemon.process, each, 20) for each in _timelines(daemon)),
         cpu_per_call(server, partial(baseline, "get_timeline"), 20),
     )
     return [
+        compared("compact, over the baseline's whole page", compact, whole, at_most=0.2),
         compared("text, over the baseline's whole page", as_text, whole),
         compared("json, over the baseline's whole page", as_json, whole),
     ]

@@ -9,6 +9,7 @@ import tempfile
 import time
 from contextlib import ExitStack
 from functools import cache
+from itertools import cycle, islice
 from pathlib import Path
 
 from attrs import define
@@ -97,7 +98,7 @@ class Stage(ExitStack):
         settings |= {name: home / file for name, file in files.items()}
         return {f"AT_MCP_{name.upper()}": str(value) for name, value in settings.items()}
 
-    def daemon(self, services, accounts, grants=2, **settings):
+    def daemon(self, services, accounts, grants=3, **settings):
         port = free_port()
         environment = self.environment(services, port=port, **settings)
         files = read_settings(environment)
@@ -107,7 +108,7 @@ class Stage(ExitStack):
         fields = {"account": accounts[0].id, "scope": "manage"}
         fields["issued_at"] = format_time(time.time())
         with GrantFile(files.grants_file, CATALOGUE.tool_set).editing() as issued:
-            for format in ("text", "json") * (grants // 2):
+            for format in islice(cycle(("text", "json", "compact")), grants):
                 tokens[format] = new_token()
                 digest = digest_of(tokens[format])
                 issued.append(
