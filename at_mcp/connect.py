@@ -8,10 +8,12 @@ it outlives the daemon's restarts; and it never sends a message twice.
 import argparse
 import base64
 import http.client
+import ipaddress
 import json
 import os
 import signal
 import socket
+import ssl
 import sys
 import threading
 from contextlib import suppress
@@ -23,11 +25,58 @@ _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 _PARSE_ERROR, _SERVER_ERROR = -32700, -32000
 
 
+def parse_url(text: str) -> SplitResult:
+    """The daemon's address: http://, https://, or unix: and a socket's path."""
+    scheme, _, path = (text := text.strip()).partition(":")
+    if scheme.lower() == "unix" and path.startswith("/"):
+        return SplitResult("unix", "", "/" + path.lstrip("/"), "", "")
+    with suppress(ValueError):
+        url = urlsplit(text)
+        plain = _is_plain(text) and " " not in text and "@" not in url.netloc
+        if plain and url.scheme in ("http", "https") and url.hostname and url.port != 0:
+            url.hostname.encode("idna")
+            return url._replace(path=url.path if url.path.strip("/") else "/mcp", fragment="")
+    raise ValueError("must be like http://127.0.0.1:4400/mcp, https://NAME/mcp or unix:/PATH")
+
+
+def is_exposed(url: SplitResult) -> bool:
+    """Whether a grant sent there would cross a network unencrypted."""
+    if url.scheme != "http" or url.hostname == "localhost":
+        return False
+    with suppress(ValueError):
+        return not ipaddress.ip_address(url.hostname or "").is_loopback
+    return True
+
+
+def trusting(ca_file: str | None) -> ssl.SSLContext:
+    """Trusts only the authorities in `ca_file`, or without one the system's."""
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        why = "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
+        raise ValueError(f"cannot be used: {why}") from None
+
+
+class _UnixConnection(http.client.HTTPConnection):
+    """HTTP over a Unix socket."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__("localhost")
+        self._path = path
+
+    def connect(self) -> None:
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.settimeout(ANSWER_SECONDS)
+        self.sock.connect(self._path)
+
+
 class Relay:
     """Posts each line of standard input to the daemon, and writes its answer to standard output."""
 
-    def __init__(self, url: SplitResult, did: str, grant: str) -> None:
+    def __init__(self, url: SplitResult, did: str, grant: str, tls: ssl.SSLContext | None) -> None:
         self._url = url
+        self._tls = tls
+        self._target = "/mcp" if url.scheme == "unix" else url._replace(scheme="", netloc="").geturl()
         self._headers = {
             "authorization": f"Bearer {grant}",
             "x-at-mcp-account-did": did,
@@ -47,31 +96,49 @@ class Relay:
         match message:
             case {"method": "notifications/cancelled", "params": {"requestId": request_id}}:
                 return self._cancel(json.dumps(request_id))
-        connection = http.client.HTTPConnection(self._url.netloc, timeout=ANSWER_SECONDS)
+        connection = self._connection()
         try:
             connection.connect()
-        except OSError:
-            return self._fail(
-                message,
-                f"No at-mcp daemon answers at {self._url.geturl()}, so nothing was sent. "
-                "Start it with: at-mcp serve",
-                "daemon_unavailable",
-            )
+        except OSError as error:
+            connection.close()
+            return self._fail(message, self._unreachable(error), "daemon_unavailable")
         if isinstance(message, dict) and "id" in message:
             self._waiting[json.dumps(message["id"])] = connection.sock
         # If the daemon stopped reading, its answer or its silence will say why.
         with suppress(OSError):
-            connection.request("POST", self._url.path, line, self._headers | _routing(message))
+            connection.request("POST", self._target, line, self._headers | _routing(message))
         return threading.Thread(target=self._relay_answer, args=(message, connection)).start()
+
+    def _connection(self) -> http.client.HTTPConnection:
+        if self._url.scheme == "unix":
+            return _UnixConnection(self._url.path)
+        host = self._url.netloc
+        if self._url.scheme == "https":
+            return http.client.HTTPSConnection(host, timeout=ANSWER_SECONDS, context=self._tls)
+        return http.client.HTTPConnection(host, timeout=ANSWER_SECONDS)
+
+    def _unreachable(self, error: OSError) -> str:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            why = f"Its certificate is not trusted ({error.verify_message}). See --ca-file."
+        elif isinstance(error, ssl.SSLError):
+            why = f"TLS failed ({error.reason}). Does it serve https?"
+        elif isinstance(error, ConnectionRefusedError | FileNotFoundError):
+            why = "Start it with: at-mcp serve"
+        else:
+            why = f"{error.strerror or error}."
+        return f"No at-mcp daemon answers at {self._url.geturl()}, so nothing was sent. {why}"
 
     def _cancel(self, key: str) -> None:
         if waiting := self._waiting.pop(key, None):
             with suppress(OSError):
-                waiting.shutdown(socket.SHUT_RDWR)
+                # Beneath TLS, whose state the waiting thread is using.
+                socket.socket.shutdown(waiting, socket.SHUT_RDWR)
 
     def _relay_answer(self, message: Any, connection: http.client.HTTPConnection) -> None:
+        status = None
         try:
             response = connection.getresponse()
+            status = response.status
             body = response.read()
             answer = json.loads(body) if response.status != 202 else []
         except (OSError, ValueError, http.client.HTTPException):
@@ -89,9 +156,13 @@ class Relay:
                 self._write({"jsonrpc": "2.0", "id": message["id"], **refusal})
             case {"jsonrpc": _} | [_, *_]:
                 self._write(answer)
-            case {"error": str(error), **rest}:
+            # A proxy's 502 or 504 is no refusal: the daemon may have had the request.
+            case {"error": str(error), **rest} if status not in (502, 504):
                 why = rest.get("message", "")
                 self._fail(message, f"The at-mcp daemon refused this ({error}). {why}", error)
+            case _ if status is not None and 300 <= status < 500:
+                text = f"{self._url.geturl()} answered HTTP {status}. Check the URL and any proxy."
+                self._fail(message, text, "daemon_unavailable")
             case _:
                 self._fail(
                     message,
@@ -146,24 +217,36 @@ def main() -> None:
         description="Serve MCP on standard input and output, through a running at-mcp daemon. "
         "The grant comes from AT_MCP_GRANT. `at-mcp connection NAME --transport stdio` gives all.",
     )
-    parser.add_argument("--url", required=True, help="such as http://127.0.0.1:4400/mcp")
+    parser.add_argument("--url", required=True, help="such as http://127.0.0.1:4400/mcp, https://NAME/mcp or unix:/PATH")
     parser.add_argument("--did", required=True, help="the account that the grant must be for")
+    parser.add_argument("--ca-file", help="the authorities to trust, in place of the system's")
+    parser.add_argument("--allow-plain-http", action="store_true", help="let http:// leave this machine")
     options = parser.parse_args()
     did, grant = options.did.strip(), os.environ.get("AT_MCP_GRANT", "").strip()
     try:
-        url = urlsplit(options.url.strip())
-        local = url.hostname in ("127.0.0.1", "localhost", "::1") and url.port != 0
-    except ValueError:
-        local = False
-    if not local or url.scheme != "http" or "@" in url.netloc or " " in url.path:
-        parser.error("--url must be an http:// URL on this machine")
+        url = parse_url(options.url)
+    except ValueError as error:
+        parser.error(f"--url {error}")
+    if is_exposed(url) and not options.allow_plain_http:
+        parser.error("--url would send the grant off this machine unencrypted. Use https://, or on a "
+            "private network --allow-plain-http")
+    if options.ca_file and url.scheme != "https":
+        parser.error("--ca-file is for an https:// URL")
+    try:
+        tls = trusting(options.ca_file) if url.scheme == "https" else None
+    except ValueError as error:
+        parser.error(f"--ca-file {error}")
     if not _is_plain(did) or not did.startswith("did:"):
         parser.error("--did must be a DID")
     if not _is_plain(grant):
         parser.error("AT_MCP_GRANT must hold a grant, on one line")
-    relay = Relay(url, did, grant)
+    relay = Relay(url, did, grant, tls)
     # Python's own handling of Ctrl-C would first wait for every answer.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     for line in sys.stdin.buffer:
         if line.strip():
             relay.send(line)
+
+
+if __name__ == "__main__":
+    main()

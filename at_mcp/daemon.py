@@ -1,10 +1,8 @@
 """The daemon: the tree of services, with its listeners."""
 
 import signal
-import socket
 from typing import Any
 
-from twisted.application.internet import TCPServer
 from twisted.application.service import Service
 from twisted.internet.defer import Deferred, ensureDeferred
 from twisted.internet.interfaces import IReactorTime
@@ -19,16 +17,15 @@ from at_mcp.admin.operations import Operations
 from at_mcp.admin.socket import OperatorSocket
 from at_mcp.admin.status_page import ControlEndpoint
 from at_mcp.admin.watch import Watch
-from at_mcp.endpoint.addresses import INTERFACE, mcp_url, operator_socket
+from at_mcp.endpoint.addresses import best_url, hosts_of, operator_socket
 from at_mcp.endpoint.admission import AdmissionSite
+from at_mcp.endpoint.binding import Binding, Listening, try_bindings
 from at_mcp.endpoint.dispatch import Dispatcher
 from at_mcp.endpoint.http import McpEndpoint
 from at_mcp.errors import CallError, SetupError
 from at_mcp.inbound.webhooks import Webhook
 from at_mcp.service import CATALOGUE, Installation, assemble
 from at_mcp.settings import Settings
-
-_BACKLOG = 1024
 
 
 def daemon(reactor: Any, settings: Settings, clock: IReactorTime | None = None) -> Installation:
@@ -43,32 +40,28 @@ def daemon(reactor: Any, settings: Settings, clock: IReactorTime | None = None) 
     installation.store.check()
     roster, toolbox, operations = installation.roster, installation.toolbox, installation.operations
     console, socket_path = Console(reactor, operations), operator_socket(settings.state_dir)
+    bindings, control_binding = try_bindings(reactor, settings)
+    urls = [binding.url for binding in bindings]
+    exposed = [binding.address for binding in bindings if binding.exposed]
+    answers = {"console": console.link, "addresses": lambda: {"urls": urls, "exposed": exposed}}
     installation.add(console)
-    installation.add(OperatorSocket(reactor, socket_path, operations, console.link))
+    installation.add(OperatorSocket(reactor, socket_path, operations, answers))
     endpoint = McpEndpoint(roster, grants, Dispatcher(toolbox))
-    _listen(reactor, installation, "AT_MCP_PORT", settings.port, endpoint.site())
-    if settings.control_port == settings.port:
-        raise SetupError("AT_MCP_CONTROL_PORT must differ from AT_MCP_PORT.")
-    if settings.control_port is not None:
+    _listen(installation, bindings, endpoint.site(hosts_of(settings, urls)))
+    if control_binding is not None:
         metrics = Metrics()
         toolbox.observers.append(metrics.observe)
-        control = ControlEndpoint(operations, metrics).site()
-        _listen(reactor, installation, "AT_MCP_CONTROL_PORT", settings.control_port, control)
+        control = ControlEndpoint(operations, metrics, best_url(urls)).site()
+        _listen(installation, [control_binding], control)
     url = settings.alert_url
     alerts = Alerts(roster.runtime, operations.rows, Webhook(url)) if url else None
     installation.add(Watch(roster, alerts))
-    installation.add(_Reloader(reactor, operations))
+    installation.add(_Reloader(reactor, operations, bindings))
     return installation
 
 
-def _listen(
-    reactor: Any, installation: Installation, variable: str, port: int, site: AdmissionSite
-) -> None:
-    try:
-        socket.create_server((INTERFACE, port)).close()
-    except OSError as error:
-        raise SetupError(f"Cannot listen on port {port} ({variable}): {error.strerror}.") from None
-    installation.add(TCPServer(port, site, _BACKLOG, INTERFACE, reactor=reactor))
+def _listen(installation: Installation, bindings: list[Binding], site: AdmissionSite) -> None:
+    installation.add(Listening(bindings, site))
     # Not with the listener: a write that is still finishing has an answer to send.
     installation.tree.when_stopped.append(site.hang_up)
 
@@ -78,7 +71,8 @@ class _Reloader(Service):
 
     _log = Logger()
 
-    def __init__(self, reactor: Any, operations: Operations) -> None:
+    def __init__(self, reactor: Any, operations: Operations, bindings: list[Binding]) -> None:
+        self._bindings = bindings
         self._reactor = reactor
         self._operations = operations
         self._previous_handler: Any = signal.SIG_DFL
@@ -91,9 +85,10 @@ class _Reloader(Service):
         )
         for warning in settings.warnings:
             self._log.warn("{warning}", warning=warning)
-        self._log.info(
-            "Serving {network} at {url}", network=settings.network.label, url=mcp_url(settings.port)
-        )
+        for binding in self._bindings:
+            self._log.info("Serving {network} at {url}", network=settings.network.label, url=binding.url)
+            if binding.exposed:
+                self._log.warn("Plain HTTP is served on {address}.", address=binding.address)
         if not settings.accounts_file.exists():
             self._reactor.callWhenRunning(self._reload)
 

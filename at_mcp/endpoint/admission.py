@@ -1,6 +1,5 @@
-"""A loopback listener that refuses a request from its headers, before any body is kept."""
+"""A site that refuses a request from its headers, before any body is kept."""
 
-import re
 from collections.abc import Callable
 from http import HTTPStatus
 from io import BytesIO
@@ -9,19 +8,20 @@ from weakref import WeakSet
 
 from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IDelayedCall
+from twisted.protocols.tls import TLSMemoryBIOProtocol
 from twisted.web.http import HTTPChannel
 from twisted.web.resource import IResource
 from twisted.web.server import Request, Site
 
-from at_mcp.endpoint.addresses import INTERFACE
+from at_mcp.endpoint.addresses import LOOPBACK_HOSTS
 from at_mcp.endpoint.flushing import Flusher
 from at_mcp.util.escaping import json_line
+from at_mcp.util.listeners import host_name
 
 REQUEST_SECONDS = 30
 _IDLE_SECONDS = 120
 # Hanging up on a sender at once would reset the connection before it read our refusal.
 _LINGER_SECONDS = 5
-_LOOPBACK_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?")
 
 
 class Refusal(Exception):
@@ -47,15 +47,19 @@ def header_values(request: Request, name: str) -> list[str]:
     return [value.decode("latin-1").strip() for value in values]
 
 
-def _check_local(request: Request) -> None:
+def _check_host(request: Request, allowed: frozenset[str]) -> None:
     """Keeps out web pages, whether they call across origins or rebind their own name."""
     hosts = [host.lower() for host in header_values(request, "host")]
-    if len(hosts) != 1 or not _LOOPBACK_HOST.fullmatch(hosts[0]):
-        raise Refusal(403, "host_not_allowed", "Only a loopback Host is served.")
+    if len(hosts) != 1 or host_name(hosts[0]) not in allowed:
+        raise Refusal(
+            403,
+            "host_not_allowed",
+            "Only a loopback Host is served, and at /mcp those in AT_MCP_ALLOWED_HOSTS.",
+        )
     port = hosts[0].rpartition(":")[2]
     for origin in header_values(request, "origin"):
         if origin.lower() not in (
-            f"http://{name}:{port}" for name in (INTERFACE, "localhost", "[::1]")
+            f"http://{name}:{port}" for name in LOOPBACK_HOSTS
         ):
             raise Refusal(403, "origin_not_allowed", "Web pages may not call this server.")
 
@@ -76,7 +80,7 @@ class AdmittedRequest(Request):
         self.content = BytesIO()
         site: AdmissionSite = self.channel.site
         try:
-            _check_local(self)
+            _check_host(self, site.hosts)
             site.admit(self)
             if length is not None and length > site.max_bytes:
                 raise site.too_large
@@ -107,7 +111,10 @@ class AdmittedRequest(Request):
         transport = self.channel.transport
         # The channel's own timer rests until the request is finished.
         self._after(_IDLE_SECONDS, transport.abortConnection)
-        return Flusher(transport, self.channel).flush(lambda: self.write(body))
+        if isinstance(transport, TLSMemoryBIOProtocol):
+            # TLS asks for more whether or not what it was given has left.
+            transport = transport.transport
+        return Flusher(transport, transport.producer).flush(lambda: self.write(body))
 
     def finish(self) -> None:
         self._stop_timer()
@@ -141,7 +148,7 @@ class AdmittedRequest(Request):
 
 class AdmissionSite(Site):
     """
-    A site for local clients only, with limits on each request's size and time.
+    A site for clients that call it by one of `hosts`, with limits on each request's size and time.
 
     `admit` raises a `Refusal` for headers that are not welcome.
     """
@@ -156,6 +163,7 @@ class AdmissionSite(Site):
         admit: Callable[[Request], object],
         max_bytes: int,
         too_large: str,
+        hosts: frozenset[str] = LOOPBACK_HOSTS,
     ) -> None:
         super().__init__(
             resource,
@@ -165,6 +173,7 @@ class AdmissionSite(Site):
             parsePOSTFormSubmission=False,
         )
         self.admit = admit
+        self.hosts = hosts
         self.max_bytes = max_bytes
         self._too_large = too_large
         self._channels: WeakSet[Any] = WeakSet()

@@ -19,7 +19,7 @@ from at_mcp.accounts.grants import GrantFile, IssuedGrant
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.trail import Trail
-from at_mcp.endpoint.addresses import DID_HEADERS
+from at_mcp.endpoint.addresses import DID_HEADERS, LOOPBACK_HOSTS
 from at_mcp.endpoint.admission import AdmissionSite, AdmittedRequest, Refusal, header_values
 from at_mcp.endpoint.dispatch import (
     MAX_MESSAGE_BYTES,
@@ -48,13 +48,14 @@ class McpEndpoint:
     _app = Klein()
     _log = Logger()
 
-    def site(self) -> AdmissionSite:
+    def site(self, hosts: frozenset[str] = LOOPBACK_HOSTS) -> AdmissionSite:
         return AdmissionSite(
             self._app.resource(),
             self._roster.runtime.clock,
             self._grant,
             MAX_MESSAGE_BYTES,
             TOO_LARGE,
+            hosts,
         )
 
     @_app.route("/mcp", methods=["POST"], strict_slashes=False)

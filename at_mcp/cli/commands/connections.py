@@ -8,6 +8,7 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
+from urllib.parse import SplitResult
 
 from attrs import frozen
 
@@ -21,6 +22,7 @@ from at_mcp.accounts.grants import (
     new_grant_id,
     new_token,
 )
+from at_mcp.admin import Backend
 from at_mcp.cli.declaration import (
     NAME,
     Option,
@@ -34,11 +36,14 @@ from at_mcp.cli.declaration import (
     saved,
     settings_for,
     table,
+    with_backend,
 )
-from at_mcp.endpoint.addresses import descriptor, mcp_url
+from at_mcp.connect import is_exposed, parse_url, trusting
+from at_mcp.endpoint.addresses import best_url, descriptor, hosts_of, listeners_of, url_of
 from at_mcp.errors import SetupError
 from at_mcp.protocol.syntax import Json, format_time
-from at_mcp.settings import RESULT_BYTES, Format, Settings, whole_number
+from at_mcp.settings import RESULT_BYTES, Format, Settings, absolute_path, whole_number
+from at_mcp.util.listeners import host_name
 
 # Several hosts show a model the structure and drop the text, and several cap how many tools
 # all their servers may list together. These terms suit every one.
@@ -202,14 +207,56 @@ def issue(
     return grant, token
 
 
-def stdio_descriptor(account: AccountConfig, port: int, token: str) -> Json:
+def stdio_descriptor(account: AccountConfig, url: str, token: str, ca_file: str | None = None) -> Json:
+    flags = ["--ca-file", ca_file] if ca_file else []
+    flags += ["--allow-plain-http"] if is_exposed(parse_url(url)) else []
     return {
-        "name": descriptor(account, port)["name"],
+        "name": descriptor(account, url)["name"],
         # By its full path: a host does not start its servers with your shell's PATH.
         "command": str(Path(sys.executable).with_name("at_mcp-connect")),
-        "args": ["--url", mcp_url(port), "--did", account.did],
+        "args": ["--url", url, "--did", account.did, *flags],
         "env": {"AT_MCP_GRANT": token},
     }
+
+
+def _own_urls(settings: Settings) -> list[str]:
+    return [url_of(settings, each) for each in listeners_of(settings) if each.kind != "systemd"]
+
+
+def _default_url(settings: Settings) -> str:
+    async def ask(backend: Backend) -> list[str]:
+        if not backend.is_daemon:
+            raise SetupError("Only systemd knows the address. Give --url, or start the daemon.")
+        return list((await backend.ask("addresses"))["urls"])
+
+    return best_url(_own_urls(settings) or with_backend(settings, ask))
+
+
+def _transport(options: Namespace, host: McpHost, url: SplitResult) -> str:
+    if options.ca_file and url.scheme != "https":
+        raise SetupError("--ca-file is for an https:// URL.")
+    # No host's own configuration can say either.
+    relayed = url.scheme == "unix" or options.ca_file
+    transport = options.transport or ("stdio" if relayed else host.transports[0])
+    if transport not in host.transports:
+        raise SetupError(f"{options.host} cannot connect over {transport}. Leave out --transport.")
+    if relayed and transport != "stdio":
+        raise SetupError("A Unix socket or --ca-file needs at_mcp-connect. Leave out --transport.")
+    return transport
+
+
+def _cautions(settings: Settings, url: SplitResult) -> list[str]:
+    cautions = []
+    if url.netloc and host_name(url.netloc) not in hosts_of(settings, _own_urls(settings)):
+        cautions.append(f"Add {url.hostname} to the daemon's AT_MCP_ALLOWED_HOSTS.")
+    if is_exposed(url):
+        cautions.append("The grant will cross the network unencrypted.")
+    return cautions
+
+
+def _ca_file(text: str) -> str:
+    trusting(path := str(absolute_path(text)))
+    return path
 
 
 @command(
@@ -226,6 +273,8 @@ def stdio_descriptor(account: AccountConfig, port: int, token: str) -> Json:
     _tools_option("--only", "allow only these tools or families of its scope, with commas"),
     _tools_option("--deny", "refuse these tools or families, with commas"),
     option("--transport", choices=TRANSPORTS, help="how the client connects (default: http)"),
+    option("--url", type=parse_url, help="where the client finds the daemon (default: its own)"),
+    option("--ca-file", metavar="FILE", type=_ca_file, help="the authority that the client trusts"),
     option("--format", choices=get_args(Format), help="how results are given"),
     option(
         "--tools", metavar="SET", type=_tool_set_name, help="core, full, or families with commas"
@@ -244,9 +293,8 @@ def connection(options: Namespace) -> Report:
     settings = settings_for(options)
     account = find(saved(settings), options.name)
     host = HOSTS.get(options.host, ANY_CLIENT)
-    transport = options.transport or host.transports[0]
-    if transport not in host.transports:
-        raise SetupError(f"{options.host} cannot connect over {transport}. Leave out --transport.")
+    url = options.url or parse_url(_default_url(settings))
+    transport = _transport(options, host, url)
     _check_messages(options, settings)
     # What was picked by name is listed, whether or not it is core.
     format, tools = options.format, options.tools or ("full" if options.only else None)
@@ -264,8 +312,10 @@ def connection(options: Namespace) -> Report:
         tools=tools,
         result_bytes=options.result_bytes,
     )
-    describe = stdio_descriptor if transport == "stdio" else descriptor
-    mcp = describe(account, settings.port, token)
+    if transport == "stdio":
+        mcp = stdio_descriptor(account, url.geturl(), token, options.ca_file)
+    else:
+        mcp = descriptor(account, url.geturl(), token)
     configuration = host.form(mcp)
     data: Json = {
         "account": account.described(),
@@ -288,6 +338,9 @@ def connection(options: Namespace) -> Report:
             issued += " It lists the core tools; --tools full lists them all."
         if len(mcp["name"]) > LONGEST_SERVER_NAME:
             issued += f" If the host finds its tools' names too long, shorten {mcp['name']} below."
+    if cautions := _cautions(settings, url):
+        data["cautions"] = cautions
+        issued = " ".join([issued, *cautions])
     return Report(
         data,
         f"{issued}\nIt works while the daemon runs (at-mcp serve). Keep it secret.\n"
