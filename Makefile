@@ -18,7 +18,7 @@ check: .venv/installed
 	$(MAKE) --no-print-directory --jobs=2 lint quick
 
 quick: .venv/installed
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile -m 'not node and not browser' --seeds=10 $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile -m 'not node and not browser and not programs' --seeds=10 $(ARGS)
 
 # The tool families and the sandbox do not count: they are tested on the reference servers.
 coverage: .venv/installed

@@ -76,7 +76,9 @@ class Relay:
     def __init__(self, url: SplitResult, did: str, grant: str, tls: ssl.SSLContext | None) -> None:
         self._url = url
         self._tls = tls
-        self._target = "/mcp" if url.scheme == "unix" else url._replace(scheme="", netloc="").geturl()
+        self._target = (
+            "/mcp" if url.scheme == "unix" else url._replace(scheme="", netloc="").geturl()
+        )
         self._headers = {
             "authorization": f"Bearer {grant}",
             "x-at-mcp-account-did": did,
@@ -217,10 +219,16 @@ def main() -> None:
         description="Serve MCP on standard input and output, through a running at-mcp daemon. "
         "The grant comes from AT_MCP_GRANT. `at-mcp connection NAME --transport stdio` gives all.",
     )
-    parser.add_argument("--url", required=True, help="such as http://127.0.0.1:4400/mcp, https://NAME/mcp or unix:/PATH")
+    parser.add_argument(
+        "--url",
+        required=True,
+        help="such as http://127.0.0.1:4400/mcp, https://NAME/mcp or unix:/PATH",
+    )
     parser.add_argument("--did", required=True, help="the account that the grant must be for")
     parser.add_argument("--ca-file", help="the authorities to trust, in place of the system's")
-    parser.add_argument("--allow-plain-http", action="store_true", help="let http:// leave this machine")
+    parser.add_argument(
+        "--allow-plain-http", action="store_true", help="let http:// leave this machine"
+    )
     options = parser.parse_args()
     did, grant = options.did.strip(), os.environ.get("AT_MCP_GRANT", "").strip()
     try:
@@ -228,8 +236,10 @@ def main() -> None:
     except ValueError as error:
         parser.error(f"--url {error}")
     if is_exposed(url) and not options.allow_plain_http:
-        parser.error("--url would send the grant off this machine unencrypted. Use https://, or on a "
-            "private network --allow-plain-http")
+        parser.error(
+            "--url would send the grant off this machine unencrypted. Use https://, or on a "
+            "private network --allow-plain-http"
+        )
     if options.ca_file and url.scheme != "https":
         parser.error("--ca-file is for an https:// URL")
     try:

@@ -86,7 +86,9 @@ class _Reloader(Service):
         for warning in settings.warnings:
             self._log.warn("{warning}", warning=warning)
         for binding in self._bindings:
-            self._log.info("Serving {network} at {url}", network=settings.network.label, url=binding.url)
+            self._log.info(
+                "Serving {network} at {url}", network=settings.network.label, url=binding.url
+            )
             if binding.exposed:
                 self._log.warn("Plain HTTP is served on {address}.", address=binding.address)
         if not settings.accounts_file.exists():

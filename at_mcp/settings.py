@@ -18,6 +18,7 @@ from at_mcp.protocol import syntax
 from at_mcp.protocol.network import Network, load_network, stream_url
 from at_mcp.protocol.proxy import Proxy, parse_proxy
 from at_mcp.util.escaping import excerpt
+from at_mcp.util.listeners import parse_hosts, parse_listeners
 
 PREFIX = "AT_MCP_"
 Format = Literal["json", "text", "compact"]
@@ -78,6 +79,11 @@ def _limits(text: str) -> Limits:
         raise SetupError(str(error)) from None
 
 
+def _descriptions(text: str) -> str:
+    parse_listeners(text)
+    return text
+
+
 def bearer_token(text: str) -> str:
     text = text.strip()
     if not (text and text.isascii() and text.isprintable()):
@@ -115,6 +121,9 @@ class Settings:
         _path, Factory(lambda: platformdirs.user_data_path("at_mcp") / "inbound")
     )
     port: int = _setting(_PORT, 4400)
+    listen: str | None = _setting(_descriptions)
+    allowed_hosts: str | None = _setting(lambda text: ",".join(parse_hosts(text)))
+    allow_plain_http: bool = _setting(_flag, False)
     control_port: int | None = _setting(_PORT)
 
     handle: str | None = _setting(syntax.tidy_actor)

@@ -1,7 +1,7 @@
 """The operator's socket: one line of JSON each way, for its owner alone."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,9 +59,14 @@ class OperatorSocket(Service):
     _log = Logger()
 
     def __init__(
-        self, reactor: Any, path: Path, operations: "Operations", console_link: Callable[[], Json]
+        self,
+        reactor: Any,
+        path: Path,
+        operations: "Operations",
+        answers: Mapping[str, Callable[[], Json]],
     ) -> None:
-        self._console_link = console_link
+        # What only a daemon can be asked.
+        self._answers = answers
         self._reactor = reactor
         self._path = path
         self._operations = operations
@@ -101,8 +106,8 @@ class OperatorSocket(Service):
                     f"The daemon on this state serves the network {quote(ours)}. "
                     "Give this command the same AT_MCP_NETWORK or AT_MCP_ENV_FILE."
                 )
-            if request["ask"] == "console":
-                return {"result": self._console_link()}
+            if answer := self._answers.get(request["ask"]):
+                return {"result": answer()}
             # A call must learn whether its receipt was read. All else just runs to its end.
             given = request["arguments"] | ({"caller": caller} if request["ask"] == "call" else {})
             return {"result": await self._operations.ask(request["ask"], **given)}

@@ -39,6 +39,7 @@ class ControlEndpoint:
 
     _operations: Operations
     _metrics: Metrics
+    _mcp_url: str
     _app = Klein()
 
     def site(self) -> AdmissionSite:
@@ -60,11 +61,10 @@ class ControlEndpoint:
             }
             for each in await self._operations.roster.all()
         }
-        port = self._operations.runtime.settings.port
         identities = [
             {
                 **account.described(),
-                "descriptor": descriptor(account, port),
+                "descriptor": descriptor(account, self._mcp_url),
                 "runtime": runtimes.get((account.id, account.did)),
             }
             for account in accounts

@@ -58,9 +58,7 @@ def _check_host(request: Request, allowed: frozenset[str]) -> None:
         )
     port = hosts[0].rpartition(":")[2]
     for origin in header_values(request, "origin"):
-        if origin.lower() not in (
-            f"http://{name}:{port}" for name in LOOPBACK_HOSTS
-        ):
+        if origin.lower() not in (f"http://{name}:{port}" for name in LOOPBACK_HOSTS):
             raise Refusal(403, "origin_not_allowed", "Web pages may not call this server.")
 
 

@@ -16,7 +16,6 @@ from twisted.internet.endpoints import serverFromString
 from twisted.internet.interfaces import IListeningPort, IStreamServerEndpoint
 from twisted.internet.protocol import Factory
 from twisted.python.failure import Failure
-from twisted.python.systemd import ListenFDs
 
 from at_mcp.endpoint.addresses import listeners_of, on_loopback, operator_socket, url_of
 from at_mcp.errors import SetupError
@@ -38,13 +37,21 @@ class Binding:
     exposed: bool
 
 
-def try_bindings(reactor: Any, settings: Settings) -> tuple[list[Binding], Binding | None]:
-    """The MCP endpoint's and the control listener's. Raises `SetupError` if any would fail."""
+def try_bindings(
+    reactor: Any, settings: Settings, inheriting: bool = True
+) -> tuple[list[Binding], Binding | None]:
+    """
+    The MCP endpoint's and the control listener's. Raises `SetupError` if any would fail.
+
+    Only the daemon is `inheriting` systemd's sockets, so a command leaves those out.
+    """
     if settings.control_port == settings.port and not settings.listen:
         raise SetupError("AT_MCP_CONTROL_PORT must differ from AT_MCP_PORT.")
     variable = "AT_MCP_LISTEN" if settings.listen else "AT_MCP_PORT"
-    listeners = listeners_of(settings)
-    paths = [Path(each.parameters["address"]).resolve() for each in listeners if each.kind == "unix"]
+    listeners = [each for each in listeners_of(settings) if inheriting or each.kind != "systemd"]
+    paths = [
+        Path(each.parameters["address"]).resolve() for each in listeners if each.kind == "unix"
+    ]
     if len({*paths, operator_socket(settings.state_dir)}) <= len(paths):
         raise SetupError("AT_MCP_LISTEN names one socket twice, or the operator's socket.")
     # Held together, so that two which want one port are found out.
@@ -67,7 +74,7 @@ def _try(
             _try_path(Path(listener.parameters["address"]))
             url = url_of(settings, listener)
         else:
-            trial = _inherited(listener, held) if port is None else _bound(listener, held)
+            trial = _inherited(reactor, listener, held) if port is None else _bound(listener, held)
             address, number = trial.getsockname()[:2]
             url = url_of(settings, listener, (address, number))
             exposed = not (listener.secure or is_loopback_address(address))
@@ -102,17 +109,14 @@ def _bound(listener: Listener, held: ExitStack) -> socket.socket:
     return trial
 
 
-def _inherited(listener: Listener, held: ExitStack) -> socket.socket:
-    given, passed = listener.parameters, ListenFDs.fromEnvironment()
+def _inherited(reactor: Any, listener: Listener, held: ExitStack) -> socket.socket:
     try:
-        if "name" in given:
-            descriptor = passed.inheritedNamedDescriptors()[given["name"]]
-        else:
-            descriptor = passed.inheritedDescriptors()[int(given["index"])]
+        # Only Twisted knows: it takes systemd's variables out of the environment.
+        endpoint: Any = _endpoint(reactor, listener, None)
     except LookupError:
         raise ValueError("systemd passed no such socket. Start it by its .socket unit") from None
-    trial = held.enter_context(socket.socket(fileno=os.dup(descriptor)))
-    if trial.family.name != f"AF_{given['domain'].upper()}":
+    trial = held.enter_context(socket.socket(fileno=os.dup(endpoint.fileno)))
+    if trial.family != endpoint.addressFamily:
         raise ValueError(f"systemd's socket has the domain {trial.family.name[3:]}")
     return trial
 
@@ -148,7 +152,7 @@ def _endpoint(reactor: Any, listener: Listener, address: str | None) -> IStreamS
 
 
 class Listening(Service):
-    """Serves `site` at each binding. Unlike Twisted's own service, it fails to start if one does."""
+    """Serves `site` at each binding. Unlike Twisted's service, it raises if one fails."""
 
     def __init__(self, bindings: Sequence[Binding], site: Factory[Any]) -> None:
         self._bindings = bindings

@@ -84,7 +84,7 @@ async def tour(reactor: Any, stay: bool) -> None:
         except* SetupError as failures:
             raise SetupError("The first round failed.") from failures
         show("\nTo be this agent, give your MCP client:\n")
-        show(client_configuration(descriptor(made[AGENT], settings.port, token)))
+        show(client_configuration(descriptor(made[AGENT], mcp_url(settings.port), token)))
         if stay:
             link = await reach(reactor, settings, lambda backend: backend.ask("console"))
             show(_farewell(directory, settings, link["url"]))

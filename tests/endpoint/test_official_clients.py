@@ -25,7 +25,7 @@ async def reach(rig, transport, **terms):
     if transport == "http":
         return person, {"url": rig.url, "headers": {"authorization": f"Bearer {token}"}}
     [identity] = await rig.daemon.roster.all()
-    server = stdio_descriptor(identity.account, rig.settings.port, token)
+    server = stdio_descriptor(identity.account, rig.url, token)
     return person, {key: server[key] for key in ("command", "args", "env")}
 
 

@@ -86,7 +86,9 @@ async def test_tcp_tls_and_a_unix_socket_serve_together(rig, pem):
     for flags in (), ("--url", f"unix:{path}"), ("--url", tls, "--ca-file", ca):
         issued = await at_mcp(rig, "connection", "agent", "--transport=stdio", "--json", *flags)
         mcp = issued.json["mcp"]
-        await relay(mcp["env"]["AT_MCP_GRANT"], tool_call("post", text=mcp["args"][1][:5]), *mcp["args"])
+        await relay(
+            mcp["env"]["AT_MCP_GRANT"], tool_call("post", text=mcp["args"][1][:5]), *mcp["args"]
+        )
     untrusted = await relay(token, tool_call("post", text="no"), "--url", tls, "--did", person.did)
 
     assert person.texts() == ["http:", "unix:", "https"]
@@ -153,7 +155,9 @@ async def test_behind_nginx_with_tls_on_a_socket_from_systemd(rig, pem):
     # As systemd passes a socket.
     script = 'exec 3<&0 0</dev/null; LISTEN_PID=$$ LISTEN_FDS=1 LISTEN_FDNAMES=mcp exec "$0" serve'
     with socket.create_server(("127.0.0.1", back)) as passed:
-        daemon = subprocess.Popen(["sh", "-c", script, BIN / "at-mcp"], stdin=passed, env=environment_of(rig))
+        daemon = subprocess.Popen(
+            ["sh", "-c", script, BIN / "at-mcp"], stdin=passed, env=environment_of(rig)
+        )
     rig.cleanup.callback(daemon.kill)
     spawn(rig, nginx, "-p", here, "-c", here / "nginx.conf", "-e", "stderr")
     await until(lambda: listening(front))

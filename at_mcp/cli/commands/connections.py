@@ -207,7 +207,9 @@ def issue(
     return grant, token
 
 
-def stdio_descriptor(account: AccountConfig, url: str, token: str, ca_file: str | None = None) -> Json:
+def stdio_descriptor(
+    account: AccountConfig, url: str, token: str, ca_file: str | None = None
+) -> Json:
     flags = ["--ca-file", ca_file] if ca_file else []
     flags += ["--allow-plain-http"] if is_exposed(parse_url(url)) else []
     return {

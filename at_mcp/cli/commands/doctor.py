@@ -1,9 +1,7 @@
 """Checking an installation, and saying how to mend it."""
 
-import errno
 import os
 import shlex
-import socket
 import stat
 import sys
 import time
@@ -26,7 +24,6 @@ from at_mcp.cli.declaration import (
     settings_for,
     with_backend,
 )
-from at_mcp.endpoint.addresses import INTERFACE
 from at_mcp.errors import CallError, Code, SetupError
 from at_mcp.protocol.syntax import Json
 from at_mcp.settings import VARIABLES, Settings, absolute_path
@@ -147,23 +144,24 @@ def _unheard(settings: Settings, accounts: list[AccountConfig]) -> list[Finding]
 
 def _absent_daemon(settings: Settings) -> Finding:
     """Why `serve` would fail, if it would."""
-    ports = {"AT_MCP_PORT": settings.port, "AT_MCP_CONTROL_PORT": settings.control_port}
-    problems = []
-    if settings.port == settings.control_port:
-        problems.append("AT_MCP_CONTROL_PORT must differ from AT_MCP_PORT.")
-    for variable, port in ports.items():
-        try:
-            if port is not None:
-                socket.create_server((INTERFACE, port)).close()
-        except OSError as error:
-            problems.append(
-                f"Port {port} is taken by another program, or by a daemon with another "
-                f"AT_MCP_STATE_DIR. Stop that, or change {variable}."
-                if error.errno == errno.EADDRINUSE
-                else f"Port {port} cannot be used: {error.strerror}. Change {variable}."
-            )
-    cannot = " ".join(["The daemon is not running, and cannot start.", *problems])
-    return Finding("daemon", False, cannot if problems else NO_DAEMON)
+    from twisted.internet import reactor
+
+    from at_mcp.endpoint.binding import try_bindings
+
+    try:
+        try_bindings(reactor, settings, inheriting=False)
+    except SetupError as error:
+        return Finding("daemon", False, f"The daemon is not running, and cannot start. {error}")
+    return Finding("daemon", False, NO_DAEMON)
+
+
+async def _present_daemon(backend: Backend) -> list[Finding]:
+    found = await backend.ask("addresses")
+    exposed = "Plain HTTP is served on {}, so whoever can read that network can read the grants."
+    return [
+        Finding("daemon", True, f"It is running, at {' and '.join(found['urls'])}"),
+        *(_warning("listen", exposed.format(address)) for address in found["exposed"]),
+    ]
 
 
 def _secrets(settings: Settings, accounts: list[AccountConfig]) -> list[Path]:
@@ -195,9 +193,7 @@ async def _running(
 
     from at_mcp.util.deferreds import gather
 
-    findings = [
-        Finding("daemon", True, "It is running.") if backend.is_daemon else _absent_daemon(settings)
-    ]
+    findings = await _present_daemon(backend) if backend.is_daemon else [_absent_daemon(settings)]
     if not accounts:
         findings.append(Finding("login", False, "There are no accounts. Run: at-mcp add"))
     rows = (await backend.ask("status"))["accounts"]
