@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -78,6 +78,14 @@ class Receiver:
 
 
 @frozen
+class Callback:
+    """The function that takes an embedded account's events, and how long it may take over one."""
+
+    function: Callable[[Json], Awaitable[object]]
+    seconds: float
+
+
+@frozen
 class AccountQuota:
     """An account's own quota. What it leaves as None comes from the settings."""
 
@@ -96,7 +104,7 @@ class AccountConfig:
     did: str
     credentials: Credentials
     # None holds events for a receiver to come; UNSET leaves the choice to the settings.
-    delivery: Receiver | UnsetType | None = UNSET
+    delivery: Receiver | Callback | UnsetType | None = UNSET
     write_quota: AccountQuota = field(factory=AccountQuota)
     # None leaves them to the settings.
     limits: Limits | None = None

@@ -204,11 +204,12 @@ class StandaloneAccount:
     """
     An account that is in no accounts file, as for at_mcp-stdio or an embedding program.
 
-    It logs in and joins the roster when it is first used.
+    It logs in and joins the roster when it is first used. `options` are of its `AccountConfig`.
     """
 
     _roster: Roster
     _credentials: Credentials
+    _options: Json = field(factory=dict)
     _session: Session = field(init=False)
     _identity: IdentityService | None = field(default=None, init=False)
     _starting: SingleFlight[IdentityService] = field(factory=SingleFlight, init=False)
@@ -217,12 +218,20 @@ class StandaloneAccount:
         self._session = Session(self._roster.runtime, self._credentials)
 
     async def identity(self) -> IdentityService:
-        return self._identity or await self._starting.join(self._start)
+        if self._identity is None:
+            return await self._starting.join(self._start)
+        if not self._identity.running:
+            # A disconnect puts another in its place.
+            current = await self._roster.find(self._identity.account.id)
+            if current is not None and current.account.credentials == self._credentials:
+                self._identity, current.session.name = current, None
+        return self._identity
 
     async def _start(self) -> IdentityService:
         with _expecting_a_pds(self._credentials):
             tokens = await self._session.current()
-        await self._roster.put(AccountConfig(tokens.handle, tokens.did, self._credentials))
+        account = AccountConfig(tokens.handle, tokens.did, self._credentials, **self._options)
+        await self._roster.put(account)
         self._identity = await self._roster.named(tokens.handle)
         self._identity.session.name = None
         self._identity.session.logins += self._session.logins

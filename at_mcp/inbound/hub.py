@@ -9,7 +9,7 @@ from attrs import asdict
 from twisted.application.service import IService, MultiService
 from twisted.logger import Logger
 
-from at_mcp.accounts.config import AccountConfig
+from at_mcp.accounts.config import AccountConfig, Callback
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.errors import SetupError
@@ -36,7 +36,8 @@ class Inbound(MultiService):
     """
     The service that gives each account its collectors and its consumer, and runs the stream.
 
-    Without `background`, nothing is collected or delivered unless a tool asks.
+    Without `background`, nothing is collected or delivered unless a tool asks, or the account
+    has a `Callback`.
     """
 
     name = "inbound"
@@ -73,7 +74,8 @@ class Inbound(MultiService):
 
     def children(self, identity: IdentityService) -> list[IService]:
         settings, checkpoints = self._settings, self._checkpoints
-        polls = self._background and settings.notifications
+        background = self._background or isinstance(identity.account.delivery, Callback)
+        polls = background and settings.notifications
         phase = next(self._phases) if polls else None
         children: list[IService] = []
 
@@ -84,7 +86,7 @@ class Inbound(MultiService):
         if uses_inbox(settings, identity.account):
             chat = ChatPoller(identity, self._chat, arrived, phase, LOOK_BACK_SECONDS)
             children += [poller, chat, Inbox(checkpoints, poller, chat, self._runtime.clock)]
-        elif self._background:
+        elif background:
             now = self._runtime.clock.seconds()
             floor = now - OVERLAP_SECONDS if polls else None
             checkpoints.open_for_webhook(identity.did, identity.account.id, floor, now).addErrback(

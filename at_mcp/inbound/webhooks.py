@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
+from traceback import extract_tb
 from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
@@ -12,7 +13,7 @@ from twisted.application.service import Service
 from twisted.internet.defer import Deferred
 from twisted.logger import Logger
 
-from at_mcp.accounts.config import AccountConfig, Receiver
+from at_mcp.accounts.config import AccountConfig, Callback, Receiver
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.errors import SetupError
 from at_mcp.settings import Settings, bearer_token
@@ -44,6 +45,7 @@ class Webhook:
     token: str | None = field(default=None, repr=False)
     token_file: Path | None = None
     secret_file: Path | None = None
+    seconds = DELIVERY_SECONDS
 
     async def post(self, http: Http, id: str, body: bytes, now: float) -> None:
         """Raises `NotAccepted` unless the receiver itself answers with a 2xx."""
@@ -79,6 +81,26 @@ class Webhook:
             raise NotAccepted("The token file must hold one line of printable ASCII.") from None
 
 
+@frozen
+class LocalReceiver:
+    """An embedding program's callback, in a webhook's place. To return is to accept."""
+
+    _callback: Callback
+
+    @property
+    def seconds(self) -> float:
+        return self._callback.seconds
+
+    async def post(self, http: Http, id: str, body: bytes, now: float) -> None:
+        try:
+            await self._callback.function(json.loads(body))
+        except Exception as error:
+            # Not its words, which may quote a direct message or a secret.
+            frame = extract_tb(error.__traceback__)[-1]
+            where = f"{frame.filename}:{frame.lineno}"
+            raise NotAccepted(f"The callback raised {type(error).__name__} at {where}.") from None
+
+
 def signers(secret_file: Path) -> list["standardwebhooks.Webhook"]:
     """One for each line, so that an old secret and a new one can overlap."""
     from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook
@@ -106,7 +128,9 @@ def messages_on(settings: Settings, account: AccountConfig) -> bool:
     )
 
 
-def webhook_for(settings: Settings, account: AccountConfig) -> Webhook | None:
+def webhook_for(settings: Settings, account: AccountConfig) -> Webhook | LocalReceiver | None:
+    if isinstance(account.delivery, Callback):
+        return LocalReceiver(account.delivery)
     secret_file = settings.delivery_secret_file
     if isinstance(own := account.delivery, Receiver):
         return Webhook(own.url, None, Path(own.token_file), secret_file)
@@ -154,7 +178,7 @@ class Lane(Service):
         self,
         identity: IdentityService,
         outbox: Outbox,
-        webhook: Webhook,
+        webhook: Webhook | LocalReceiver,
         emptied: Callable[[], object],
     ) -> None:
         self.problem: str | None = None
@@ -244,7 +268,7 @@ class Lane(Service):
 
     async def _deliver(self, event: StoredEvent) -> bool:
         clock = self._runtime.clock
-        self._posting = Deadline.after(clock, DELIVERY_SECONDS)
+        self._posting = Deadline.after(clock, self._webhook.seconds)
         try:
             await self._posting.bound(
                 self._webhook.post(self._runtime.http, event.id, event.body, clock.seconds())
@@ -252,7 +276,7 @@ class Lane(Service):
         except NotAccepted as refusal:
             reason = str(refusal)
         except OutOfTime:
-            reason = f"The receiver did not answer within {DELIVERY_SECONDS} seconds."
+            reason = f"The receiver did not answer within {self._webhook.seconds} seconds."
         else:
             self._accepted, self._last_complaint, self.problem = [event.id], None, None
             self._backoff.reset()
