@@ -114,6 +114,11 @@ class Limits:
         """Each value is text, JSON or None, which is off. Raises `ValueError`."""
         return evolve(self, **dict(_parsed(key, value) for key, value in changes.items()))
 
+    def within(self, other: "Limits") -> Self:
+        """The limits that allow nothing which either of these forbids."""
+        stricter = {key: _stricter(getattr(self, key), getattr(other, key)) for key in KEYS}
+        return evolve(self, **stricter)
+
     def __str__(self) -> str:
         """As `parse_limits` takes it."""
         pairs = (f"{key}={str(value).lower()}" for key, value in self.given().items())
@@ -137,6 +142,17 @@ PRESETS = {
     ),
     "none": Limits(),
 }
+
+
+def _stricter(one: Any, other: Any) -> Any:
+    if one is None or other is None:
+        return other if one is None else one
+    if isinstance(one, Budget):
+        period = max(one.period, other.period, key=_PERIODS.__getitem__)
+        return Budget(min(one.limit, other.limit), period)
+    if isinstance(one, str):
+        return min(one, other, key=get_args(MessageMode).index)
+    return (one or other) if isinstance(one, bool) else min(one, other)
 
 
 def _parsed(given: str, value: object) -> tuple[str, Any]:

@@ -12,6 +12,7 @@ from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 
 from at_mcp.accounts.config import AccountConfig
+from at_mcp.accounts.oversight import Publisher
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.accounts.video_uploads import Copies, VideoUploads
@@ -110,4 +111,6 @@ def assemble(
     installation.tree.setName("at-mcp")
     for service in (store, http, roster, inbound):
         installation.add(service)
+    if background:
+        installation.add(Publisher(runtime))
     return installation

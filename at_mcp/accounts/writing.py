@@ -20,6 +20,7 @@ from attrs import Factory, define, field, frozen
 
 from at_mcp.accounts.call import Call
 from at_mcp.accounts.conduct import Conduct
+from at_mcp.accounts.oversight import Overseer
 from at_mcp.accounts.spending import cost_of
 from at_mcp.accounts.trail import Inverse, Trail
 from at_mcp.errors import CallError, Code, Indeterminate, Unreadable
@@ -206,6 +207,8 @@ class WriteCall(Call):
         self._check_served(method)
 
         async def attempt(tokens: Tokens) -> Json:
+            if overseer := self.identity.namedServices.get(Overseer.name):
+                await self.deadline.bound(overseer.look(), spare)
             self.deadline.check(spare)
             self.check_pause()
             self._check_rate_limit(method, body, tokens)

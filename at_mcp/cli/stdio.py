@@ -4,7 +4,7 @@ import argparse
 import hashlib
 import sys
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any
 
 from twisted.internet.stdio import StandardIO
 from twisted.logger import Logger
@@ -49,6 +49,8 @@ def main() -> None:
 async def _serve(reactor: Any, settings: Settings) -> None:
     with loading():
         from at_mcp.accounts.enrolment import StandaloneAccount, named_in
+        from at_mcp.accounts.identity import IdentityService
+        from at_mcp.accounts.oversight import Overseer
         from at_mcp.endpoint.dispatch import Dispatcher
         from at_mcp.endpoint.stdio import StdioFront
         from at_mcp.service import assemble
@@ -61,14 +63,19 @@ async def _serve(reactor: Any, settings: Settings) -> None:
     installation = assemble(reactor, settings, [], PROGRAM, own_state=state)
     installation.store.check()
     credentials = named_in(settings).get("default")
-    find_identity = (
-        StandaloneAccount(installation.roster, credentials).identity if credentials else _nobody
-    )
+    account = StandaloneAccount(installation.roster, credentials) if credentials else None
+
+    async def find_identity() -> IdentityService:
+        if account is None:
+            reason = "AT_MCP_HANDLE and AT_MCP_APP_PASSWORD are not both set."
+            raise CallError(Code.not_connected, reason)
+        identity = await account.identity()
+        if Overseer.name not in identity.namedServices:
+            Overseer(identity).setServiceParent(identity)
+        await identity.namedServices[Overseer.name].look()
+        return identity
+
     grant = Grant.trusted("stdio", messages=settings.stdio_messages)
     front = StdioFront(Dispatcher(installation.toolbox), grant, find_identity)
     StandardIO(front, reactor=reactor)
     await serve_until(installation.tree, front.ended)
-
-
-async def _nobody() -> NoReturn:
-    raise CallError(Code.not_connected, "AT_MCP_HANDLE and AT_MCP_APP_PASSWORD are not both set.")

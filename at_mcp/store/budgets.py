@@ -23,7 +23,7 @@ class BudgetUsage:
     resets_at: str | None
 
 
-def _window(sql: Connection, did: str, key: str, budget: Budget, now: float) -> tuple[int, float]:
+def window(sql: Connection, did: str, key: str, budget: Budget, now: float) -> tuple[int, float]:
     """What is used, and when the window opened. With none open, it would open now."""
     row = sql.execute(
         "SELECT used, opened_at FROM budgets"
@@ -59,7 +59,7 @@ def _exhausted(
 def _usage(sql: Connection, did: str, limits: Limits, now: float) -> dict[str, BudgetUsage]:
     usage = {}
     for key, budget in limits.budgets.items():
-        used, opened_at = _window(sql, did, key, budget, now)
+        used, opened_at = window(sql, did, key, budget, now)
         resets_at = format_time(opened_at + budget.window_seconds) if used else None
         left = max(budget.limit - used, 0)
         usage[key] = BudgetUsage(budget.limit, budget.window_seconds, used, left, resets_at)
@@ -83,7 +83,7 @@ class Budgets(Table):
         rows = []
         for key, needed in cost.items():
             budget = limits.budgets[key]
-            used, opened_at = _window(sql, did, key, budget, now)
+            used, opened_at = window(sql, did, key, budget, now)
             if used + needed > budget.limit:
                 raise _exhausted(key, budget, used, needed, opened_at + budget.window_seconds, now)
             rows.append((did, key, used + needed, opened_at))
