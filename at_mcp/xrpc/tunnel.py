@@ -45,11 +45,11 @@ class TunnelEndpoint:
     _port: int
 
     def connect(self, protocolFactory: IProtocolFactory) -> Deferred[IProtocol]:
-        def not_connected(failure: Failure) -> None:
+        def not_connected(failure: Failure) -> Failure:
             # As other endpoints do, so that the caller knows that nothing was sent.
             failure.trap(CancelledError)
             address = HostnameAddress(self._proxy.host.encode(), self._proxy.port)
-            raise error.ConnectingCancelledError(address)
+            return Failure(error.ConnectingCancelledError(address))
 
         def too_slow(outcome: object, seconds: float) -> None:
             raise NoTunnel(f"the proxy opened no connection in {seconds} seconds")

@@ -87,6 +87,7 @@ async def send(tinyproxy, url, proxy=None, **options):
         await http.stopService()
 
 
+@pytest.mark.programs
 async def test_a_daemon_posts_listens_and_delivers_through_it(tinyproxy, rig, fake):
     port = int(fake.pds.address.rpartition(":")[2])
     hosts = ("pds.test", "plc.test", "stream.test", "receiver.test")
@@ -123,6 +124,7 @@ async def test_a_daemon_posts_listens_and_delivers_through_it(tinyproxy, rig, fa
     assert {f"{host}:443" for host in hosts if host != "plc.test"} <= set(tinyproxy.asked)
 
 
+@pytest.mark.programs
 async def test_loopback_goes_direct_and_tls_is_verified_to_the_far_end(tinyproxy, site):
     tinyproxy.publish("good.test", site.port)
     tinyproxy.publish("misnamed.test", site.port, name="good.test")
@@ -137,6 +139,7 @@ async def test_loopback_goes_direct_and_tls_is_verified_to_the_far_end(tinyproxy
     assert len(site.requests) == 2
 
 
+@pytest.mark.programs
 async def test_what_the_proxy_refuses_was_never_sent(tinyproxy, site):
     tinyproxy.publish("good.test", site.port)
 
@@ -153,6 +156,7 @@ async def test_what_the_proxy_refuses_was_never_sent(tinyproxy, site):
     assert site.requests == []
 
 
+@pytest.mark.programs
 async def test_a_strangers_name_is_resolved_here_and_asked_for_by_address(tinyproxy, site):
     tinyproxy.publish(PUBLIC, site.port, name="pictures.test")
 
