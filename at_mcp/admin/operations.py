@@ -21,6 +21,7 @@ from at_mcp.accounts.message_access import probe_chat_service
 from at_mcp.accounts.roster import Roster
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.admin.bot_label import bot_hint, label_as_bot
+from at_mcp.admin.checkup.running import Checkup
 from at_mcp.admin.limits import limits_of, save_limits
 from at_mcp.admin.rows import pause_of, read_rows
 from at_mcp.admin.undo.running import undo
@@ -259,6 +260,11 @@ class Operations:
         identity = await self._started(name)
         await identity.run(self.new_caller(), probe_chat_service)
         return {}
+
+    @_offered
+    async def checkup(self, name: str, step: str | None = None, inputs: Json | None = None) -> Json:
+        checkup = Checkup(self.toolbox, self.inbound, await self._started(name))
+        return await checkup.answer(step, inputs or {})
 
     @_offered
     async def bot_hint(self, name: str) -> Json:

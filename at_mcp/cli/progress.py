@@ -1,8 +1,8 @@
-"""Following a video's upload to its end, with a bar on a terminal."""
+"""Progress on a terminal: following a video's upload to its end, and a checkup's steps."""
 
 import os
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
 from at_mcp.protocol.syntax import Json
@@ -32,6 +32,20 @@ async def follow_upload(
             arguments = {"id": job["id"]}
     finally:
         show("")
+
+
+@contextmanager
+def show_step(stream: TextIO, step: str, done: int, total: int) -> Iterator[None]:
+    """A bar while the step runs, or a line where there is no terminal to draw over."""
+    if not stream.isatty():
+        print(f"{done + 1}/{total} {step}", file=stream, flush=True)
+        yield
+        return
+    print(bar(f"{step:28}", 100 * done // total, _columns(stream)), end="", file=stream, flush=True)
+    try:
+        yield
+    finally:
+        print(_CLEAR_LINE, end="", file=stream, flush=True)
 
 
 def bar(stage: str, percent: int, columns: int) -> str:

@@ -45,6 +45,7 @@ class Inbound(MultiService):
 
     def __init__(self, reactor: Any, runtime: Runtime, route: Route, background: bool) -> None:
         super().__init__()
+        self.reactor, self.route = reactor, route
         self._runtime = runtime
         self._settings = settings = runtime.settings
         self._background = background

@@ -12,15 +12,17 @@ from pathlib import Path
 
 from attrs import asdict, frozen
 
-from at_mcp.accounts.config import AccountConfig, Receiver, load_accounts
+from at_mcp.accounts.config import AccountConfig, Receiver, account_name, load_accounts
 from at_mcp.admin import Backend
 from at_mcp.admin.wording import NEEDS_RELOAD, stall_of
 from at_mcp.cli.commands.accounts import password_caution
+from at_mcp.cli.commands.checkup import check_up
 from at_mcp.cli.declaration import (
     NO_DAEMON,
     Report,
     command,
     grant_file,
+    option,
     settings_for,
     with_backend,
 )
@@ -52,15 +54,29 @@ def _warning(check: str, message: str) -> Finding:
     return Finding(check, True, message, warning=True)
 
 
-@command()
+@command(
+    option(
+        "--deep",
+        metavar="NAME",
+        type=account_name,
+        help="instead, try every read and service as this account, changing nothing, and print "
+        "a report that is fit to publish",
+    )
+)
 def doctor(options: Namespace) -> Report:
     """Check the settings, file modes, daemon, logins and clock, and say how to mend what fails."""
+    if options.deep is not None:
+        return _deep(settings_for(options), options.deep)
     findings = _examine(options)
     width = max(len(finding.check) for finding in findings)
     text = "\n".join(f"{each.verdict:4}  {each.check:{width}}  {each.message}" for each in findings)
     failed = sum(not finding.ok for finding in findings)
     problem = f"{failed} of {len(findings)} checks failed." if failed else None
     return Report({"checks": [asdict(finding) for finding in findings]}, text, problem)
+
+
+def _deep(settings: Settings, name: str) -> Report:
+    return with_backend(settings, lambda backend: check_up(backend, settings, name, sys.stderr))
 
 
 def _examine(options: Namespace) -> list[Finding]:

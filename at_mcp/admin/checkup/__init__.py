@@ -1,0 +1,1 @@
+"""Trying an account on its network without changing anything, for `doctor --deep`."""
