@@ -123,6 +123,7 @@ async def test_tcp_tls_and_a_unix_socket_serve_together(rig, pem):
         ("ssl:{port}:interface=127.0.0.1:privateKey={here}/network.toml", "matching pair"),
         ("tls:{here}:{port}:interface=127.0.0.1", "no .pem files"),
         ("systemd:domain=INET:index=0", "passed no such socket"),
+        ("systemd:domain=UNIX:index=0", "use unix:PATH"),
     ],
 )
 async def test_a_bad_description_is_explained(rig, description, cause):
@@ -223,3 +224,13 @@ async def test_from_another_network_namespace(rig):
     assert "unencrypted" in await ask(4400)
     assert (await ask(4400, "--allow-plain-http"))["result"]["tools"]
     assert "Start it with" in (await ask(4401, "--allow-plain-http"))["error"]["message"]
+
+
+@pytest.mark.skipif(not socket.has_dualstack_ipv6(), reason="there is no IPv6")
+async def test_tls_from_a_directory_over_ipv6(rig, pem):
+    port = free_port()
+    rig.configure(listen=rf"tls:{pem.parent}:{port}:interface=\:\:ffff\:127.0.0.1")
+    person, token = rig.add(), rig.grant()
+    await rig.start()
+    flags = ("--url", f"https://localhost:{port}", "--ca-file", pem.with_name("ca.crt"))
+    assert (await relay(token, LIST, "--did", person.did, *flags))["result"]["tools"]
