@@ -148,7 +148,8 @@ def _endpoint(reactor: Any, listener: Listener, address: str | None) -> IStreamS
         overrides["interface"] = address
     if listener.kind == "tls" and not any(Path(given["path"]).rglob("*.pem")):
         raise ValueError(f"There are no .pem files in {given['path']}")
-    return serverFromString(reactor, listener.description(**overrides))
+    endpoint: IStreamServerEndpoint = serverFromString(reactor, listener.description(**overrides))
+    return endpoint
 
 
 class Listening(Service):

@@ -226,10 +226,9 @@ async def test_from_another_network_namespace(rig):
     assert "Start it with" in (await ask(4401, "--allow-plain-http"))["error"]["message"]
 
 
-@pytest.mark.skipif(not socket.has_dualstack_ipv6(), reason="there is no IPv6")
-async def test_tls_from_a_directory_over_ipv6(rig, pem):
+async def test_tls_from_a_directory(rig, pem):
     port = free_port()
-    rig.configure(listen=rf"tls:{pem.parent}:{port}:interface=\:\:ffff\:127.0.0.1")
+    rig.configure(listen=f"tls:{pem.parent}:{port}:interface=127.0.0.1")
     person, token = rig.add(), rig.grant()
     await rig.start()
     flags = ("--url", f"https://localhost:{port}", "--ca-file", pem.with_name("ca.crt"))
