@@ -1,5 +1,6 @@
 """The product as others get it: installed, embedded, and in its sandbox."""
 
+import json
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -18,9 +20,17 @@ from twisted.internet.threads import deferToThread
 
 from at_mcp.sandbox import launcher
 from support.processes import BIN, at_mcp, run, start_daemon
+from support.rig import tool_call
 from support.timing import until
+from support.web import free_port
 
 CHECKOUT = Path(__file__).parents[2]
+CONTAINERFILE = (CHECKOUT / "deploy" / "Containerfile").read_text()
+COMPOSE = (CHECKOUT / "deploy" / "compose.yaml").read_text()
+
+
+def instructions(kind):
+    return re.findall(f"^{kind} (.*)", CONTAINERFILE, re.MULTILINE)
 
 
 def shell(*command, cwd=None):
@@ -46,12 +56,16 @@ def lend(names, site_packages):
 
 
 def install(directory, source):
-    """A new environment with at-mcp and only what it declares that it needs."""
-    sources = directory / "sources"
-    for part in ("at_mcp", "twisted"):
-        shutil.copytree(CHECKOUT / part, sources / part, ignore=shutil.ignore_patterns("*cache*"))
-    for part in ("pyproject.toml", "README.md"):
-        shutil.copy(CHECKOUT / part, sources)
+    """A new environment with at-mcp, from what the Containerfile copies, and only its needs."""
+    (sources := directory / "src").mkdir()
+    for *parts, place in map(str.split, instructions("COPY")):
+        for part in (CHECKOUT / each for each in parts):
+            if part.is_dir():
+                shutil.copytree(
+                    part, f"{directory}{place}", ignore=shutil.ignore_patterns("*cache*")
+                )
+            else:
+                shutil.copy(part, f"{directory}{place}")
     home = directory / "environment"
     venv.create(home, symlinks=True)
     site_packages = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
@@ -71,9 +85,15 @@ def install(directory, source):
     return home / "bin", site_packages / "at_mcp"
 
 
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """`install`, once for each source."""
+    return cache(lambda source: install(tmp_path_factory.mktemp(source), source))
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
-async def test_an_installed_copy_has_all_its_files_and_posts_through_twistd(rig, source):
-    programs, package = await deferToThread(install, rig.directory, source)
+async def test_an_installed_copy_has_all_its_files_and_posts_through_twistd(rig, installed, source):
+    programs, package = await deferToThread(installed, source)
     person = rig.add()
 
     # Twisted is only lent, so its own `twistd` script is not there.
@@ -85,6 +105,50 @@ async def test_an_installed_copy_has_all_its_files_and_posts_through_twistd(rig,
     ours = CHECKOUT / "at_mcp"
     files = [path.relative_to(ours) for path in ours.rglob("*") if "cache" not in path.name]
     assert [path for path in files if path.suffix != ".pyc" and not (package / path).exists()] == []
+
+
+async def test_the_containers_commands_work_outside_one(rig, bob, installed):
+    """With their paths under the rig's directory, and their ports free ones on loopback."""
+    programs, _ = await deferToThread(installed, "wheel")
+    (rig.directory / "tmp").mkdir()
+
+    def here(text):
+        return re.sub("/(var/lib|tmp)/", lambda found: f"{rig.directory}{found[0]}", text)
+
+    async def compose(word, **options):
+        [line] = re.findall(f"^#   docker compose .* at-mcp (.*at-mcp {word} .*)", COMPOSE, re.M)
+        line = here(line).replace("my-agent.bsky.social", added)
+        path = f"{programs}:{os.defpath}"
+        return await run(rig, "/bin/sh", "-c", line, PATH=path, **options)
+
+    daemon, agent = (dict(re.findall(r'(\w+): "(.*)"', it)) for it in COMPOSE.split("\n  agent:"))
+    url, port = agent["MCP_URL"], rig.settings.port
+    rig.environment |= dict(here(each).split("=") for each in instructions("ENV")) | daemon
+    rig.configure(
+        listen=daemon["AT_MCP_LISTEN"].replace(url.split(":")[2].removesuffix("/mcp"), str(port))
+        + ":interface=127.0.0.1",
+        control_port=free_port(),
+    )
+    added = f"{bob.handle} --service {rig.proxy.url} --password-stdin"
+    [program, *arguments], [check] = json.loads(*instructions("CMD")), instructions("HEALTHCHECK")
+    healthy = json.loads(check.removeprefix("CMD"))
+
+    await compose("add", input=bob.app_password)
+    await compose("limits")
+    printed = (await compose("connection")).out
+    running = await start_daemon(rig, (programs / program, *arguments))
+    await until(lambda: "Serving" in running.log)
+    await run(rig, programs / healthy[0], *healthy[1:])
+    [grant] = set(re.findall(r"kite-[\w-]+", printed))
+    await rig.post(grant, tool_call("post", text="beside"), {"host": url.split("/")[2]})
+    assert url in printed and bob.texts() == ["beside"]
+
+    await compose("backup")
+    assert await running.end() == 0
+    [volume] = map(Path, map(here, instructions("VOLUME")))
+    (volume / "backup.zip").rename(rig.directory / "backup.zip")
+    shutil.rmtree(volume)
+    assert "Restored 1 account and 1 grant" in (await compose("restore")).out
 
 
 async def test_the_embedding_example_reads_no_settings_and_posts_once(rig, bob):
