@@ -55,6 +55,11 @@ def _read(path: Path, did: str) -> DaemonState:
         )
 
 
+def relocate(sql: sqlite3.Connection, accounts_file: Path) -> None:
+    """For a restored state, whose accounts file may be somewhere new."""
+    sql.execute("REPLACE INTO facts VALUES (?, ?)", (_ACCOUNTS_FILE, str(accounts_file)))
+
+
 class Handover(Table):
     """What passes from the daemon's state to that of at_mcp-stdio."""
 

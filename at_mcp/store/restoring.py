@@ -5,6 +5,7 @@ from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
 
+from at_mcp.store.oversight import relocate
 from at_mcp.store.schema import migrate, migrations
 
 _VIDEO_LOST = "The server was restored from a backup during this upload. Upload the file again."
@@ -14,7 +15,9 @@ class NewerState(Exception):
     """The state has had a migration that this version does not know."""
 
 
-def prepare_state(path: Path, network: str, paused: Collection[str], now: float) -> None:
+def prepare_state(
+    path: Path, network: str, accounts_file: Path, paused: Collection[str], now: float
+) -> None:
     """
     Check and migrate an unpacked state, and mark the DIDs in `paused` as restored.
 
@@ -31,6 +34,7 @@ def prepare_state(path: Path, network: str, paused: Collection[str], now: float)
                 raise ValueError("its state is not of the network that it names")
             migrate(sql)
             sql.execute("BEGIN")
+            relocate(sql, accounts_file)
             for did in paused:
                 sql.execute("INSERT OR IGNORE INTO pauses VALUES (?, ?)", (did, now))
                 sql.execute("INSERT OR IGNORE INTO restored VALUES (?)", (did,))

@@ -16,6 +16,7 @@ from at_mcp.admin.backup.restoring import restore
 from at_mcp.admin.backup.saving import save
 from at_mcp.errors import SetupError
 from at_mcp.service import CATALOGUE
+from at_mcp.store.oversight import read_daemon_state
 from at_mcp.store.schema import migrations, open_state
 from at_mcp.store.sessions import Sessions
 from at_mcp.store.videos import VideoJob, VideoJobs
@@ -76,6 +77,8 @@ async def test_a_running_installation_moves_and_serves_nothing_until_it_is_resum
     assert [grant.get("name") for grant in said["grants"]] == [None, "leaked"]
     assert [grant["account"] for grant in said["dropped_grants"]] == ["nobody"]
     assert said["missing_token_files"] == {"agent": str(token_file)}
+    for_stdio = read_daemon_state(rig.settings.state_dir / STATE, person.did)
+    assert for_stdio.paused_at and for_stdio.accounts_file == str(rig.settings.accounts_file)
 
     token_file.write_text("receiver-token")
     receiver.choose = lambda _: 204

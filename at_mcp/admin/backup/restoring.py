@@ -45,7 +45,7 @@ def restore(path: Path, settings: Settings, check_tools: CheckTools, now: float)
             aside = TemporaryDirectory(prefix=".restoring-", dir=settings.state_dir)
             folder = Path(held.enter_context(aside))
             archive.unpack(path, manifest, folder)
-            restored = _prepare(path, manifest, folder, check_tools, now)
+            restored = _prepare(path, manifest, folder, settings, check_tools, now)
             lock = StateLock(settings.state_dir)
             held.callback(lock.release)
             lock.acquire(COMMAND)
@@ -71,7 +71,12 @@ def _refuse_overwriting(settings: Settings, states: list[str]) -> None:
 
 
 def _prepare(
-    path: Path, manifest: Manifest, folder: Path, check_tools: CheckTools, now: float
+    path: Path,
+    manifest: Manifest,
+    folder: Path,
+    settings: Settings,
+    check_tools: CheckTools,
+    now: float,
 ) -> Restored:
     try:
         accounts = load_accounts(folder / ACCOUNTS)
@@ -84,7 +89,7 @@ def _prepare(
             open_state(folder / STATE_FILE, manifest.network).close()
         for member in {STATE_FILE, *manifest.states}:
             paused = [account.did for account in accounts] if member == STATE_FILE else []
-            prepare_state(folder / member, manifest.network, paused, now)
+            prepare_state(folder / member, manifest.network, settings.accounts_file, paused, now)
     except NewerState:
         raise archive.newer(path) from None
     except (ValueError, SetupError) as error:
