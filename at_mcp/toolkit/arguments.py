@@ -14,8 +14,9 @@ from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json, tidy_actor
 from at_mcp.toolkit.argument_types import ArgumentRules, Shape, shape_of, shape_of_annotation
 from at_mcp.toolkit.fillers import decoded, is_filler, is_filler_entry
+from at_mcp.toolkit.judging import Judge, advice, is_wrapper, plain
 from at_mcp.toolkit.references import NotAnActor, Reference, read_reference
-from at_mcp.toolkit.wishes import ACCOUNT, Judge, advice, is_wrapper, plain
+from at_mcp.toolkit.wishes import ACCOUNT
 from at_mcp.util.codec import SURROGATE
 from at_mcp.util.deferreds import gather
 from at_mcp.util.escaping import MAX_ECHOED, defuse, excerpt

@@ -21,9 +21,9 @@ from at_mcp.store.quota import QuotaUsage
 from at_mcp.toolkit.arguments import Arguments
 from at_mcp.toolkit.catalogue import Catalogue
 from at_mcp.toolkit.declaration import Tool
+from at_mcp.toolkit.judging import Judge
 from at_mcp.toolkit.receipts import quota_if_known
 from at_mcp.toolkit.references import remember_shown
-from at_mcp.toolkit.wishes import Judge
 from at_mcp.util.deferreds import Deadline
 
 FindIdentity = Callable[[], Awaitable[IdentityService]]

@@ -2,17 +2,13 @@
 Wishes: unknown arguments that a write cannot ignore.
 
 Each asks for a change in what is published, when, where or to whom, under a name that models
-know from other tools. Names and values are matched in their `plain` form.
+know from other tools. `judging` matches names and values in their `plain` form.
 """
 
 import re
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Collection
 
 from attrs import evolve, field, frozen
-
-from at_mcp.protocol.network import Network
-from at_mcp.protocol.syntax import Json, parse_time
 
 _POSTS = frozenset({"post", "reply", "post_thread"})
 _SHARES = _POSTS | {"repost"}
@@ -22,24 +18,12 @@ _GATED = _SHARES | {"set_post_interactions"}
 _PUBLIC = _GATED | _PAGES | {"like", "follow", "block", "block_list", "add_to_list", "pin_post"}
 _MESSAGE = frozenset({"send_message"})
 _WRITTEN = _POSTS | _MESSAGE
-_SEEN = _PUBLIC | _MESSAGE
+SEEN = _PUBLIC | _MESSAGE
 
-_NOTHING = "|null|undefined"
 _NO = "false|0|00|no|off|none|never"
 _YES = "true|1|yes|on"
 _ANYONE = "public|everyone|everybody|anyone|anybody|all|open|default"
 _NOW = "now|rightnow|immediate(ly)?|asap|0[a-z]+"
-_MAX_WORD = 100
-_MAX_PARTS = 100
-# A time this close behind is taken for a caller's own reading of the clock.
-_RECENT_SECONDS = 300
-_SKEW_SECONDS = 5
-_NOT_PLAIN = re.compile(r"[\W_]")
-
-
-def plain(text: str) -> str:
-    """The same for `dry_run`, `dryRun` and `Dry-Run`."""
-    return _NOT_PLAIN.sub("", text[:_MAX_WORD]).lower()
 
 
 def _pattern(text: str | re.Pattern[str]) -> re.Pattern[str]:
@@ -80,7 +64,7 @@ _NO_RULE = "the first post of a thread sets that, through post or set_post_inter
 _NO_QUOTE = "to add to a post that you share, use post with quote"
 _NO_PICTURE = "this tool takes no picture"
 # Objects that hold more arguments.
-_WRAPPERS = "options|opts|params|parameters|settings|config|extras?|args|arguments|kwargs|flags"
+WRAPPERS = "options|opts|params|parameters|settings|config|extras?|args|arguments|kwargs|flags"
 _MODES = "mode|status|state|action|type|kind|(post|publish|run)(type|status|mode)"
 _ACTS = "publish|post|send|submit|commit|execute|apply"
 
@@ -91,14 +75,14 @@ ACCOUNT = Wish(
     "a connection acts only as its own account, under the handle that it has",
     harmless=f"{_NO}|me|self|own|default|current",
 )
-_NETWORK = Wish(
+NETWORK = Wish(
     "another network",
     "(target)?(platform|network|destination|channel|instance)s?|crosspost.*|postto|publishto",
     "it writes to this account's network alone",
-    tools=_SEEN,
+    tools=SEEN,
     harmless=f"{_NO}|default|bsky|bskyapp|bskysocial|atproto",
 )
-_TIME = Wish(
+TIME = Wish(
     "a time",
     """.*schedul.* | when | at | time | date | datetime | timestamp | later | delay.* | defer.*
     | (addto)?queued? | cron | repeat | recurr.* | backdate.* | notbefore | embargo.*
@@ -122,7 +106,7 @@ WISHES = (
     ),
     Wish(
         "a preview",
-        f"{_MODES}|{_WRAPPERS}",
+        f"{_MODES}|{WRAPPERS}",
         _NO_PREVIEW,
         ("dry_run",),
         only="dry(run)?|preview|test|simulate",
@@ -139,16 +123,16 @@ WISHES = (
         f"(should|auto)?({_ACTS}|published|confirm(ed)?)(now|immediately)?|immediate(ly)?",
         "leave it out only if this is to happen now",
         ("dry_run",),
-        _SEEN,
+        SEEN,
         only=f"{_NO}|later|draft",
     ),
-    _TIME,
+    TIME,
     Wish(
         "an end",
         "expir.*|ttl.*|duration.*|until|(auto)?delete(at|after|in).*|autodelete|ephemeral|ends?at",
         "what this tool does lasts until it is undone",
         ("duration_minutes", "expires_at"),
-        _SEEN | {"mute", "mute_word", "mute_thread", "mute_list"},
+        SEEN | {"mute", "mute_word", "mute_thread", "mute_list"},
         f"{_NO}|forever|permanent|indefinite",
     ),
     Wish("an audience", "(is)?(public|listed|visible)", _NO_AUDIENCE, tools=_PUBLIC, harmless=_YES),
@@ -207,7 +191,7 @@ WISHES = (
         names="identifier|repo|author|actor|handle|did|user(name)?",
         tools={"post", "post_thread", "update_profile", "set_status"},
     ),
-    _NETWORK,
+    NETWORK,
     Wish(
         "a limit on replies",
         """(disable|no|block|lock|close|limit|restrict)(replies|reply|comments)
@@ -371,117 +355,3 @@ WISHES = (
         _LISTS,
     ),
 )
-# Inside a picture or a link, most names only describe it: its `type`, `file` name or `date`.
-_IN_ATTACHMENTS = (
-    "a preview",
-    "a time",
-    "an audience",
-    "a parent",
-    "a content warning",
-    "a card's picture",
-    "a video or sound",
-    "captions",
-    "alt text",
-    "an attachment",
-    "a limit on replies",
-)
-_DESCRIBING = _pattern("date|time|timestamp|createdat|publishedat|uri|type|kind|icon|file|alt")
-# A reply's parent decides these.
-_OF_A_PARENT = _pattern("(reply|thread)?root.*|.*cid|(thread|conversation)(uri|url|id)|isreply")
-
-
-def is_wrapper(name: str) -> bool:
-    return re.fullmatch(_WRAPPERS, plain(name)) is not None
-
-
-@frozen
-class Judge:
-    """Finds the wishes among the unknown arguments of one call to a write."""
-
-    tool: str
-    network: Network
-    now: float
-
-    def wish(self, name: str, value: object, beside: Json, in_attachment: bool) -> Wish | None:
-        """
-        What the argument asks for, unless that is nothing, or happens anyway.
-
-        `beside` has the known arguments of the same object, less their fillers.
-        """
-        name = plain(name)
-        private = self.tool not in _SEEN and self.tool != "update_seen"
-        if (in_attachment or private) and _DESCRIBING.fullmatch(name):
-            return None
-        if (self.tool == "reply" or beside.get("reply_to")) and _OF_A_PARENT.fullmatch(name):
-            return None
-        for wish in WISHES:
-            if (
-                (wish.tools is None or self.tool in wish.tools)
-                and wish.names.fullmatch(name)
-                and (not in_attachment or wish.what in _IN_ATTACHMENTS)
-            ):
-                if "dry_run" in wish.arguments and _word(beside.get("dry_run")) == "true":
-                    continue
-                if wish.only is None:
-                    return wish if self._asks(wish, value, beside) else None
-                if any(re.fullmatch(wish.only, word) for word in _words(value)):
-                    return wish
-        return None
-
-    def _asks(self, wish: Wish, value: object, beside: Json) -> bool:
-        own = (self.network.name, self.network.label) if wish is _NETWORK else ()
-        harmless = "|".join([_NOTHING, wish.harmless, *map(plain, own)])
-        repeated = [beside[name] for name in (*wish.arguments, "actor") if name in beside]
-        if value in repeated or [value] in repeated:
-            return False
-        parts, written = [value], self._written(wish, beside.get("text"))
-        # The list grows as it is read.
-        for part in parts:
-            if isinstance(part, dict) and part.get("allow") == []:
-                # In a thread gate, this is how nobody is allowed.
-                return True
-            if isinstance(part, list | dict):
-                if len(parts) + len(part) > _MAX_PARTS:
-                    return True
-                parts += part.values() if isinstance(part, dict) else part
-            elif not (
-                re.fullmatch(harmless, _word(part))
-                or self._is_now(wish, part)
-                or (written and str(part)[:_MAX_WORD].lower().lstrip("@#") in written)
-            ):
-                return True
-        return False
-
-    def _written(self, wish: Wish, text: object) -> set[str]:
-        """The words that follow the wish's sign in a post's text."""
-        if not (wish.sign and isinstance(text, str)):
-            return set()
-        words = text[: self.network.post_bytes].lower().split()
-        return {word[1:].rstrip(".,:;!?") for word in words if word[0] == wish.sign}
-
-    def _is_now(self, wish: Wish, value: object) -> bool:
-        if wish is _TIME and isinstance(value, str):
-            with suppress(ValueError):
-                return -_SKEW_SECONDS <= self.now - parse_time(value[:_MAX_WORD]) <= _RECENT_SECONDS
-        return False
-
-
-def _word(value: object) -> str:
-    """A string of nothing but signs, such as an emoji, still says something."""
-    text = "null" if value is None else str(value)
-    return plain(text) or ("" if len(text) < _MAX_WORD and not text.strip(" \t\r\n[]{}") else "?")
-
-
-def _words(value: object) -> list[str]:
-    """Of one value, or of a list of them."""
-    entries = value[:_MAX_PARTS] if isinstance(value, list) else [value]
-    return [_word(each) for each in entries if not isinstance(each, list | dict)]
-
-
-def advice(wish: Wish, arguments: Mapping[str, str], nested: bool = False) -> str:
-    """The rest of a sentence about the argument. `arguments` has the tool's paths, by name."""
-    path = next((arguments[name] for name in wish.arguments if name in arguments), None)
-    instead = f"use {path}" if path else wish.otherwise or "leave it out"
-    if nested and path and "." not in path:
-        instead += ", at the top level"
-    return f"is no argument here, and asks for {wish.what}, so nothing was done: {instead}"

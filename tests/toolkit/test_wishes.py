@@ -7,8 +7,9 @@ from at_mcp.protocol.network import load_network
 from at_mcp.protocol.syntax import format_time
 from at_mcp.service import CATALOGUE
 from at_mcp.toolkit.arguments import Arguments
+from at_mcp.toolkit.judging import Judge
 from at_mcp.toolkit.schemas import input_schema
-from at_mcp.toolkit.wishes import WISHES, Judge
+from at_mcp.toolkit.wishes import WISHES
 
 NETWORK = load_network("bluesky")
 NOW = 1_800_000_000
