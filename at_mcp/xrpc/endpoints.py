@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
-from ipaddress import ip_address
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from pathlib import Path
 from typing import Any, Self
 
@@ -37,6 +37,7 @@ CONNECT_SECONDS = 5
 NOT_CONNECTED = (error.ConnectError, error.DNSLookupError, error.ConnectingCancelledError)
 # Of a stranger's addresses, the proxy is asked for this many at most.
 _ADDRESSES_TRIED = 3
+_GLOBAL_UNICAST, _NAT64 = ip_network("2000::/3"), ip_network("64:ff9b::/96")
 
 
 class Trust:
@@ -123,8 +124,14 @@ class Endpoints:
 
 
 def is_public(host: str) -> bool:
+    """An IPv6 address that a gateway would turn into an IPv4 one is judged as that."""
     address = ip_address(host)
-    address = getattr(address, "ipv4_mapped", None) or address
+    if isinstance(address, IPv6Address):
+        translated = IPv4Address(address.packed[-4:]) if address in _NAT64 else None
+        address = address.ipv4_mapped or address.sixtofour or translated or address
+    # Python calls some local ranges global, such as fec0::/10.
+    if address.version == 6 and address not in _GLOBAL_UNICAST:
+        return False
     return address.is_global and not address.is_multicast
 
 

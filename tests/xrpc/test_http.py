@@ -132,5 +132,8 @@ async def test_a_picture_s_address_is_encoded_and_cannot_add_a_header(http, serv
 
 def test_which_addresses_are_public():
     private = ["10.0.0.1", "169.254.0.1", "100.64.0.1", "::1", "::ffff:10.0.0.1", "fd00::1"]
+    private += ["fec0::1", "::10.0.0.1", "::ffff:0:a00:1", "64:ff9b:1::1"]
+    private += ["64:ff9b::10.0.0.1", "2002:a00:1::"]
+    public = ["1.2.3.4", "::ffff:1.2.3.4", "64:ff9b::1.2.3.4", "2600::1"]
 
-    assert [address for address in [*private, "1.2.3.4"] if is_public(address)] == ["1.2.3.4"]
+    assert [address for address in [*private, *public] if is_public(address)] == public
