@@ -14,7 +14,7 @@ from at_mcp.accounts.runtime import Runtime
 from at_mcp.errors import CallError, Code, SetupError
 from at_mcp.limits import Limits, parse_limits
 from at_mcp.store.database import STATE_FILE
-from at_mcp.store.oversight import DaemonState, Handover, read_daemon_state
+from at_mcp.store.oversight import DaemonState, Handover, StdioPause, read_daemon_state
 
 _log = Logger()
 
@@ -64,6 +64,8 @@ class Overseer(Service):
         default = parse_limits(theirs.default_limits) if theirs.default_limits else settings.limits
         paths = {settings.accounts_file, Path(theirs.accounts_file or settings.accounts_file)}
         found = [each.limits or default for path in paths for each in self._entries(path)]
+        if not found and theirs.paused_at is None:
+            theirs = evolve(theirs, paused_at=StdioPause(settings.state_dir).since)
         return theirs, reduce(Limits.within, found, settings.limits)
 
     def _entries(self, path: Path) -> list[AccountConfig]:

@@ -12,6 +12,7 @@ from at_mcp.errors import SetupError
 from at_mcp.limits import Limits
 from at_mcp.store.budgets import window
 from at_mcp.store.database import Table, transaction
+from at_mcp.util.files import write_private
 
 _ACCOUNTS_FILE, _LIMITS = "accounts file", "default limits"
 
@@ -58,6 +59,34 @@ def _read(path: Path, did: str) -> DaemonState:
 def relocate(sql: sqlite3.Connection, accounts_file: Path) -> None:
     """For a restored state, whose accounts file may be somewhere new."""
     sql.execute("REPLACE INTO facts VALUES (?, ?)", (_ACCOUNTS_FILE, str(accounts_file)))
+
+
+@frozen
+class StdioPause:
+    """
+    A restore's pause of the accounts that only at_mcp-stdio runs.
+
+    They have no names, and a state need not say whose it is, so one file pauses them all.
+    """
+
+    _state_dir: Path
+
+    @property
+    def _path(self) -> Path:
+        return self._state_dir / "stdio.paused"
+
+    @property
+    def since(self) -> float | None:
+        try:
+            return self._path.stat().st_mtime
+        except FileNotFoundError:
+            return None
+
+    def impose(self) -> None:
+        write_private(self._path, "Restored from a backup. To go on: at-mcp resume --stdio\n")
+
+    def lift(self) -> None:
+        self._path.unlink(missing_ok=True)
 
 
 class Handover(Table):

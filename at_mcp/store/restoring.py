@@ -9,10 +9,26 @@ from at_mcp.store.oversight import relocate
 from at_mcp.store.schema import migrate, migrations
 
 _VIDEO_LOST = "The server was restored from a backup during this upload. Upload the file again."
+_NEVER_EMPTY = ("facts", "outbox_size", "sqlite_sequence")
 
 
 class NewerState(Exception):
     """The state has had a migration that this version does not know."""
+
+
+def is_unused(path: Path) -> bool:
+    """Whether a state is as any command makes it, with nothing to lose. Its log is not read."""
+    try:
+        uri = f"{path.absolute().as_uri()}?immutable=1&mode=ro"
+        with closing(sqlite3.connect(uri, uri=True)) as sql:
+            tables = sql.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+            return bool(tables) and not any(
+                sql.execute(f'SELECT 1 FROM "{name}"').fetchone()
+                for (name,) in tables
+                if name not in _NEVER_EMPTY
+            )
+    except sqlite3.Error:
+        return False
 
 
 def prepare_state(

@@ -20,7 +20,7 @@ from at_mcp.store.oversight import read_daemon_state
 from at_mcp.store.schema import migrations, open_state
 from at_mcp.store.sessions import Sessions
 from at_mcp.store.videos import VideoJob, VideoJobs
-from support.processes import at_mcp
+from support.processes import Conversation, as_person, at_mcp
 from support.rig import tool_call
 from support.timing import until
 from support.webhooks import Recorder, sweep
@@ -73,6 +73,9 @@ async def test_a_running_installation_moves_and_serves_nothing_until_it_is_resum
     await rig.stop()
     move(rig)
     token_file.unlink()
+    # This makes a state, which holds nothing and so is no obstacle.
+    await at_mcp(rig, "status", code=1)
+    assert (rig.settings.state_dir / STATE).exists()
     said = (await at_mcp(rig, "restore", file, "--json")).json
     assert [grant.get("name") for grant in said["grants"]] == [None, "leaked"]
     assert [grant["account"] for grant in said["dropped_grants"]] == ["nobody"]
@@ -104,6 +107,24 @@ async def test_a_running_installation_moves_and_serves_nothing_until_it_is_resum
     await ask("pause", name="agent")
     await rig.restart()
     assert (await (await rig.client(kept)).call("identity_status"))["paused"]
+
+
+async def test_an_account_that_only_stdio_runs_is_paused_too(rig, bob):
+    async def post(text):
+        stdio = Conversation(rig, "at_mcp-stdio", **as_person(rig, bob))
+        reply = await stdio.ask(tool_call("post", text=text))
+        await stdio.end()
+        return reply["result"]["structuredContent"].get("code")
+
+    assert await post("before") is None
+    run(save, file := rig.directory / "backup.zip", rig.settings)
+    move(rig)
+
+    assert "at-mcp resume --stdio" in (await at_mcp(rig, "restore", file)).out
+    assert await post("held") == "account_paused"
+    await at_mcp(rig, "resume", "--stdio")
+    assert await post("after") is None
+    assert sorted(bob.texts()) == ["after", "before"]
 
 
 def test_a_backup_neither_waits_for_a_writer_nor_migrates(rig):

@@ -46,6 +46,10 @@ class Manifest(_Versioned):
     def states(self) -> list[str]:
         return [name for name in self.members if is_state(name)]
 
+    @property
+    def has_stdio(self) -> bool:
+        return any(name != STATE_FILE for name in self.states)
+
 
 def is_state(member: str) -> bool:
     return _STATE.fullmatch(member) is not None

@@ -17,7 +17,8 @@ from at_mcp.errors import SetupError
 from at_mcp.settings import Settings
 from at_mcp.store.database import STATE_FILE
 from at_mcp.store.locks import COMMAND, StateLock
-from at_mcp.store.restoring import NewerState, prepare_state
+from at_mcp.store.oversight import StdioPause
+from at_mcp.store.restoring import NewerState, is_unused, prepare_state
 from at_mcp.store.schema import open_state
 from at_mcp.util.escaping import excerpt
 from at_mcp.util.files import editing, flush, private_directory, write_private
@@ -52,7 +53,7 @@ def restore(path: Path, settings: Settings, check_tools: CheckTools, now: float)
             held.enter_context(editing(settings.accounts_file))
             held.enter_context(editing(settings.grants_file))
             _refuse_overwriting(settings, states)
-            _put_in_place(folder, settings, states)
+            _put_in_place(folder, settings, manifest, states)
     except OSError as error:
         problem = f"cannot be unpacked in {settings.state_dir}: {error.strerror}"
         raise Unusable(path, problem) from None
@@ -62,6 +63,8 @@ def restore(path: Path, settings: Settings, check_tools: CheckTools, now: float)
 def _refuse_overwriting(settings: Settings, states: list[str]) -> None:
     # SQLite would take a log that was left behind for the new state's own.
     members = [ACCOUNTS, GRANTS, *states, *(f"{each}-wal" for each in states)]
+    if is_unused(place_of(STATE_FILE, settings)):
+        members.remove(STATE_FILE)
     places = [place_of(member, settings) for member in members]
     if taken := [str(place) for place in places if os.path.lexists(place)]:
         raise SetupError(
@@ -100,9 +103,13 @@ def _prepare(
     return Restored(manifest, accounts, grants, dropped)
 
 
-def _put_in_place(folder: Path, settings: Settings, states: list[str]) -> None:
+def _put_in_place(folder: Path, settings: Settings, manifest: Manifest, states: list[str]) -> None:
     """The pauses go first and the accounts last, so that even after a crash no grant works."""
     with ExitStack() as on_failure:
+        pause = StdioPause(settings.state_dir)
+        if manifest.has_stdio and pause.since is None:
+            on_failure.callback(pause.lift)
+            pause.impose()
         for member in [*states, GRANTS, ACCOUNTS]:
             source, place = folder / member, place_of(member, settings)
             on_failure.callback(_remove, place)

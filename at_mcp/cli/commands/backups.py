@@ -68,8 +68,11 @@ def restore(options: Namespace) -> Report:
         "  2. Revoke again each grant that was revoked since: at-mcp revoke GRANT_ID",
         "  3. For each account: at-mcp resume NAME",
     ]
+    if restored.manifest.has_stdio:
+        lines.append("  4. For those that only at_mcp-stdio runs: at-mcp resume --stdio")
     data = _described(options, restored) | {
         "paused": [account.id for account in restored.accounts],
+        "stdio_paused": restored.manifest.has_stdio,
         "dropped_grants": [grant.described() for grant in restored.dropped],
         "missing_token_files": missing,
     }

@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 from urllib.parse import urlsplit
 
+from at_mcp.accounts.config import account_name
 from at_mcp.admin import Backend
 from at_mcp.admin.activity_text import details_of
 from at_mcp.admin.trouble import listing
@@ -30,7 +31,7 @@ from at_mcp.cli.declaration import (
     with_backend,
 )
 from at_mcp.cli.progress import follow_upload
-from at_mcp.errors import invalid
+from at_mcp.errors import SetupError, invalid
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json
 from at_mcp.settings import VARIABLES, whole_number
@@ -131,12 +132,31 @@ def pause(options: Namespace) -> Report:
     return Report(answer, said.format(options.name))
 
 
-@command(NAME)
+@command(
+    option("name", metavar="NAME", nargs="?", type=account_name, help="the account's name here"),
+    option("--stdio", action="store_true", help="instead, those that only at_mcp-stdio runs"),
+)
 def resume(options: Namespace) -> Report:
     """Let a paused account's grants write again or, after `restore`, work at all."""
+    if options.stdio == (options.name is not None):
+        raise SetupError("Give either an account's NAME or --stdio.")
+    if options.stdio:
+        return _resume_stdio(options)
     answer, _ = _ask(options, "resume", name=options.name)
     said = "{} was not paused." if answer["unchanged"] else "Resumed {}."
     return Report(answer, said.format(options.name))
+
+
+def _resume_stdio(options: Namespace) -> Report:
+    # Imported here, so that other commands start without Twisted.
+    from at_mcp.store.oversight import StdioPause
+
+    paused = StdioPause(settings_for(options).state_dir)
+    unchanged = paused.since is None
+    paused.lift()
+    state = "were not paused" if unchanged else "are resumed"
+    said = f"The accounts that only at_mcp-stdio runs {state}."
+    return Report({"paused": False, "unchanged": unchanged}, said)
 
 
 @command(NAME)
