@@ -2,21 +2,27 @@
 
 import pytest
 from twisted.internet import reactor
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import CancelledError, Deferred
 
 from at_mcp.embedding import Accounts, CallError
 from support.timing import until
 
 
-async def test_a_callback_gets_each_event_in_order_until_it_returns(rig, bob, carol):
-    async def start(on_event):
+@pytest.fixture
+def start(rig, bob):
+    async def start(on_event, **options):
         network = rig.environment["AT_MCP_NETWORK"]
-        accounts = Accounts(reactor, rig.directory / "own", network=network, poll_seconds=1)
+        state = rig.directory / "own"
+        accounts = Accounts(reactor, state, network=network, poll_seconds=1, **options)
         accounts.startService()
         rig.cleanup.push_async_callback(accounts.stopService)
         login = (bob.handle, bob.app_password, rig.proxy.url)
         return accounts, await accounts.log_in(*login, on_event=on_event)
 
+    return start
+
+
+async def test_a_callback_gets_each_event_in_order_until_it_returns(rig, start, bob, carol):
     seen = []
 
     async def troubled(account, event):
@@ -47,3 +53,29 @@ async def test_a_callback_gets_each_event_in_order_until_it_returns(rig, bob, ca
     await account.disconnect()
     await account.reconnect()
     assert (await account.call("get_profile")).data
+
+
+async def test_an_event_comes_again_though_its_callback_catches_the_cancellation(
+    rig, start, bob, carol
+):
+    seen, caught = [], []
+
+    async def careless(account, event):
+        seen.append(event["uri"])
+        try:
+            await Deferred()
+        except Exception as error:
+            caught.append(type(error))
+
+    accounts, account = await start(careless, callback_seconds=0.5)
+    ours = (await account.call("post", text="Hello.")).data["uri"]
+    rig.network.settle()
+    other = await accounts.log_in(carol.handle, carol.app_password, rig.proxy.url)
+    reply = (await other.call("reply", uri=ours, text="one")).data["uri"]
+    await until(lambda: len(seen) == 2)
+    await accounts.stopService()
+    assert caught == [CancelledError] * 2
+
+    await start(lambda account, event: seen.append(event["uri"]))
+    await until(lambda: len(seen) == 3)
+    assert seen == [reply] * 3

@@ -19,7 +19,7 @@ from at_mcp.errors import SetupError
 from at_mcp.settings import Settings, bearer_token
 from at_mcp.store.database import StateUnavailable
 from at_mcp.store.outbox import KINDS, Outbox, Queue, StoredEvent
-from at_mcp.util.deferreds import Backoff, Deadline, OutOfTime
+from at_mcp.util.deferreds import Backoff, Deadline, OutOfTime, SingleFlight
 from at_mcp.util.files import read_secret
 from at_mcp.xrpc.http import AnswerLost, Http, NeverSent, Request
 
@@ -92,6 +92,14 @@ class LocalReceiver:
         return self._callback.seconds
 
     async def post(self, http: Http, id: str, body: bytes, now: float) -> None:
+        # Apart from us: a callback that catches its cancellation has not accepted the event.
+        calling = SingleFlight[None]()
+        try:
+            await calling.join(lambda: self._call(body))
+        finally:
+            calling.cancel()
+
+    async def _call(self, body: bytes) -> None:
         try:
             await self._callback.function(json.loads(body))
         except Exception as error:
