@@ -6,9 +6,9 @@ from io import BytesIO
 from typing import Any
 from weakref import WeakSet
 
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, succeed
 from twisted.internet.interfaces import IDelayedCall
-from twisted.protocols.tls import TLSMemoryBIOProtocol
+from twisted.protocols.tls import BufferingTLSTransport
 from twisted.web.http import HTTPChannel
 from twisted.web.resource import IResource
 from twisted.web.server import Request, Site
@@ -57,8 +57,10 @@ def _check_host(request: Request, allowed: frozenset[str]) -> None:
             "Only a loopback Host is served, and at /mcp those in AT_MCP_ALLOWED_HOSTS.",
         )
     port = hosts[0].rpartition(":")[2]
+    # Under any other name, a page on the client's loopback is not ours.
+    ours = LOOPBACK_HOSTS if host_name(hosts[0]) in LOOPBACK_HOSTS else frozenset()
     for origin in header_values(request, "origin"):
-        if origin.lower() not in (f"http://{name}:{port}" for name in LOOPBACK_HOSTS):
+        if origin.lower() not in (f"http://{name}:{port}" for name in ours):
             raise Refusal(403, "origin_not_allowed", "Web pages may not call this server.")
 
 
@@ -109,10 +111,23 @@ class AdmittedRequest(Request):
         transport = self.channel.transport
         # The channel's own timer rests until the request is finished.
         self._after(_IDLE_SECONDS, transport.abortConnection)
-        if isinstance(transport, TLSMemoryBIOProtocol):
-            # TLS asks for more whether or not what it was given has left.
-            transport = transport.transport
+        if isinstance(transport, BufferingTLSTransport):
+            return self._send_encrypted(transport, body)
         return Flusher(transport, transport.producer).flush(lambda: self.write(body))
+
+    def _send_encrypted(self, tls: BufferingTLSTransport, body: bytes) -> Deferred[bool]:
+        """TLS asks for more whether or not what it was given has left, so watch beneath it."""
+        tcp: Any = tls.transport
+        if tcp.disconnecting:
+            # TLS has ended, and discards what is written.
+            return succeed(False)
+
+        def write() -> None:
+            self.write(body)
+            # It keeps small writes for the reactor's next turn, and has no public way to flush.
+            tls._aggregator.flush()
+
+        return Flusher(tcp, tcp.producer).flush(write)
 
     def finish(self) -> None:
         self._stop_timer()
@@ -179,6 +194,10 @@ class AdmissionSite(Site):
     def buildProtocol(self, address: Any) -> Any:
         self._channels.add(channel := super().buildProtocol(address))
         return channel
+
+    def acceptableProtocols(self) -> list[bytes]:
+        """Twisted would offer HTTP/2 wherever h2 is installed, which `protocol` cannot speak."""
+        return [b"http/1.1"]
 
     def hang_up(self) -> None:
         """End every connection, once what was written to it has gone."""

@@ -31,6 +31,23 @@ async def test_stdio_keeps_to_the_daemon_s_pause_limits_and_spending(rig, bob, c
     await stdio.end()
 
 
+async def test_stdio_counts_the_daemon_s_replies_in_a_thread(rig, bob, carol):
+    theirs = carol.post("a question")["uri"]
+    rig.network.settle()
+    rig.add(person=bob)
+    rig.configure(limits="replies_per_thread=2")
+    await rig.start()
+    await (await rig.client()).call("reply", uri=theirs, text="one")
+    await at_mcp(rig, "disconnect", "agent")
+    own = as_person(rig, bob) | {"AT_MCP_LIMITS": "replies_per_thread=9"}
+    stdio = Conversation(rig, "at_mcp-stdio", **own)
+
+    for text, code in ("two", None), ("three", "limit_refused"):
+        reply = await stdio.ask(tool_call("reply", uri=theirs, text=text))
+        assert reply["result"]["structuredContent"].get("code") == code
+    await stdio.end()
+
+
 def test_limits_within_others_allow_nothing_that_either_forbids():
     one = parse_limits("likes=5/hour,messages=start,replies_per_thread=9,require_alt=on")
     other = parse_limits("likes=30/day,follows=0/day,messages=reply,replies_per_thread=0")

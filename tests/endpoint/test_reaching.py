@@ -97,6 +97,9 @@ async def test_tcp_tls_and_a_unix_socket_serve_together(rig, pem):
     for host, status in ("daemon.test:80", 200), ("DAEMON.test.", 200), ("daemon.test.x", 403):
         headers = {"host": host, "authorization": f"Bearer {token}"}
         assert (await treq.post(url, json=LIST, headers=headers, persistent=False)).code == status
+    for host, status in ("localhost:81", 200), ("daemon.test:81", 403):
+        headers |= {"host": host, "origin": "http://localhost:81"}
+        assert (await treq.post(url, json=LIST, headers=headers, persistent=False)).code == status
     page = f"http://127.0.0.1:{control}/identities"
     assert (await treq.get(page, headers={"host": "daemon.test"}, persistent=False)).code == 403
     [identity] = (await (await treq.get(page, persistent=False)).json())["identities"]
@@ -130,6 +133,18 @@ async def test_a_bad_description_is_explained(rig, description, cause):
     rig.configure(listen=description.format(here=rig.directory, port=free_port()))
     with pytest.raises(SetupError, match=f"AT_MCP_LISTEN.*{cause}"):
         try_bindings(reactor, rig.settings)
+
+
+async def test_connection_cautions_about_an_unknown_name_and_plain_http(rig):
+    rig.configure(allowed_hosts="known.test")
+    rig.add()
+
+    async def cautions(url):
+        issued = await at_mcp(rig, "connection", "agent", "--json", "--url", url)
+        return " ".join(issued.json.get("cautions", []))
+
+    assert await cautions("https://Known.test:4443") == ""
+    assert re.fullmatch("Add other.test .* unencrypted.", await cautions("http://other.test"))
 
 
 def test_allowed_hosts_are_taken_as_people_write_them():
