@@ -1,5 +1,5 @@
 # The daemon beside an agent, which gets a grant and never sees the password or the volume.
-# No container engine has run this. Tests run its commands outside one: see docs/operating.md.
+# No container engine has run this. Tests run its commands outside one: see docs/installing.md.
 #
 # In this directory:
 #   docker compose run --rm at-mcp at-mcp add agent --handle my-agent.bsky.social --bot
