@@ -79,3 +79,24 @@ async def test_an_event_comes_again_though_its_callback_catches_the_cancellation
     await start(lambda account, event: seen.append(event["uri"]))
     await until(lambda: len(seen) == 3)
     assert seen == [reply] * 3
+
+
+async def test_a_callback_gets_a_message(rig):
+    agent, friend = (rig.network.person().permit_messages() for _ in range(2))
+    network, seen = rig.environment["AT_MCP_NETWORK"], []
+    accounts = Accounts(
+        reactor, rig.directory / "own", network=network, limits="messages=start", poll_seconds=1
+    )
+    accounts.startService()
+    rig.cleanup.push_async_callback(accounts.stopService)
+
+    def log_in(person, **options):
+        login = (person.handle, person.app_password, rig.proxy.url)
+        return accounts.log_in(*login, messages=True, **options)
+
+    ours = await log_in(agent, on_event=lambda _, event: seen.append(event), events="message")
+    await ours.call("follow", actor=friend.did)
+    rig.network.settle()
+    await (await log_in(friend)).call("send_message", actor=agent.did, text="psst")
+    await until(lambda: seen, 15)
+    assert [(each["author_did"], each["text"]) for each in seen] == [(friend.did, "psst")]
