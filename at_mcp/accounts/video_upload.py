@@ -94,7 +94,7 @@ class VideoUpload:
                 await self._request(self._service.abort, self.job.upload_id)
 
     async def _step(self) -> None:
-        self._check_pause()
+        await self._check_pause()
         await self.call.ready()
         job, has_service = self.job, self.call.network.video_service is not None
         if job.processing_id and has_service:
@@ -191,11 +191,12 @@ class VideoUpload:
     async def _request(
         self, send: Callable[..., Coroutine[Any, Any, T]], *arguments: object, size: int = 0
     ) -> T:
-        self._check_pause()
+        await self._check_pause()
         seconds = _REQUEST_SECONDS + size / _SLOWEST_BYTES_A_SECOND
         return await self.call.deadline.within(seconds, send(*arguments))
 
-    def _check_pause(self) -> None:
+    async def _check_pause(self) -> None:
+        await self.call.catch_up()
         if self.call.paused:
             raise _Paused
 
@@ -208,5 +209,5 @@ class VideoUpload:
             seconds = _TOKEN_SECONDS if method == UPLOAD_BLOB else None
             token = await self.call.service_token(method, audience, seconds)
             self._tokens[method] = token, self.call.now() + (seconds or 0) / 2
-            self._check_pause()
+            await self._check_pause()
         return token

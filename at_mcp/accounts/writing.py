@@ -10,7 +10,7 @@ A write goes through these states:
 """
 
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from copy import deepcopy
 from functools import partial
@@ -114,6 +114,11 @@ class WriteCall(Call):
             return Limits()
         return self.identity.account.limits_under(self.runtime.settings)
 
+    async def catch_up(self, spare: float = 0) -> None:
+        """Under at_mcp-stdio, read the daemon's pause and limits again."""
+        if overseer := self.identity.namedServices.get(Overseer.name):
+            await self.deadline.bound(overseer.look(), spare)
+
     @contextmanager
     def counted_as(self, writes: list[Write]) -> Iterator[None]:
         """The request sent within this spends what `writes` would, in place of its own cost."""
@@ -126,10 +131,11 @@ class WriteCall(Call):
     async def upload(self, blob: Blob) -> Json:
         """A blob's reference. No one sees a blob until a record names it, so it needs no turn."""
 
-        def attempt(tokens: Tokens) -> Awaitable[Json]:
+        async def attempt(tokens: Tokens) -> Json:
+            await self.catch_up()
             self.check_pause()
             self._check_rate_limit(_UPLOAD, blob, tokens)
-            return self._post(_UPLOAD, blob, tokens)
+            return await self._post(_UPLOAD, blob, tokens)
 
         answer = await self._authorized(_UPLOAD, attempt)
         if not isinstance(reference := answer.get("blob"), dict):
@@ -140,6 +146,7 @@ class WriteCall(Call):
         """As `upload`, but streamed from the disk. Returns the PDS's whole answer."""
 
         async def attempt(tokens: Tokens) -> Json:
+            await self.catch_up()
             self.check_pause()
             host, xrpc = self.identity.session.host(tokens.pds), self.runtime.xrpc
             sending = xrpc.attempt(host, _UPLOAD.name, {}, file, tokens.access, mime_type)
@@ -207,8 +214,7 @@ class WriteCall(Call):
         self._check_served(method)
 
         async def attempt(tokens: Tokens) -> Json:
-            if overseer := self.identity.namedServices.get(Overseer.name):
-                await self.deadline.bound(overseer.look(), spare)
+            await self.catch_up(spare)
             self.deadline.check(spare)
             self.check_pause()
             self._check_rate_limit(method, body, tokens)

@@ -8,8 +8,10 @@ import pytest
 import pytest_twisted
 from attrs import evolve
 
+from at_mcp.accounts.oversight import Overseer
 from at_mcp.accounts.video_uploads import JOB_SECONDS, MAX_WORKING
 from at_mcp.sandbox.launcher import network_file
+from at_mcp.store.sessions import Pauses
 from at_mcp.store.videos import VideoJobs
 from support.clips import SECRET, make_clip
 from support.proxy import Proxy, answer
@@ -232,6 +234,24 @@ async def test_a_paused_or_disconnected_account_sends_nothing(studio, how):
     await (roster.set_paused("agent", False) if how == "pause" else roster.reconnect("agent"))
     assert (await studio.outcome(id))["state"] == "ready"
     studio.assert_each_part_came_once()
+
+
+async def test_an_overseen_upload_heeds_a_pause_that_is_only_on_disk(studio):
+    """As under at_mcp-stdio, where another process saves the pause."""
+    id, daemon = await studio.stuck_at_part(2), studio.rig.daemon
+    identity, pauses = await daemon.roster.named("agent"), Pauses(daemon.store)
+    Overseer(identity).setServiceParent(identity)
+    await pauses.add(identity.did, 1)
+    before, upload = studio.service()["calls"], await studio.at_work(id)
+    studio.rig.clock.skip(70)
+    await until(lambda: upload.setback)
+    studio.rig.clock.skip(5)
+    await until(lambda: upload.call.paused or studio.service()["calls"] != before)
+    await pause(0.2)
+    assert studio.service()["calls"] == before
+
+    await pauses.remove(identity.did)
+    assert (await studio.outcome(id))["state"] == "ready"
 
 
 async def test_jobs_and_copies_are_bounded(studio):
