@@ -224,11 +224,14 @@ async def test_a_service_that_stays_down_ends_the_job_and_its_upload(studio, mon
 @pytest.mark.parametrize("how", ["pause", "disconnect"])
 async def test_a_paused_or_disconnected_account_sends_nothing(studio, how):
     id, roster = await studio.stuck_at_part(2), studio.rig.daemon.roster
+    upload = await studio.at_work(id)
     await (roster.set_paused("agent", True) if how == "pause" else roster.disconnect("agent"))
     before = studio.service()["calls"]
-    for _ in range(4):
-        studio.rig.clock.skip(40)
-        await pause(0.05)
+    # The held part times out. Another long skip would end the retry before it could be seen.
+    studio.rig.clock.skip(70)
+    await until(lambda: upload.setback or how == "disconnect")
+    studio.rig.clock.skip(5)
+    await pause(1)
     assert studio.service()["calls"] == before
 
     await (roster.set_paused("agent", False) if how == "pause" else roster.reconnect("agent"))
