@@ -7,14 +7,14 @@ import time
 from twisted.internet.defer import maybeDeferred
 from twisted.internet.task import react
 
-from bench import calls, collecting, events, scale, stalls, video, workday
+from bench import calls, city, collecting, events, scale, stalls, video, workday
 from bench.stage import Stage
 
 ROWS = {
     row.__name__: row
     for row in (
         *(calls.timeline, calls.profile, calls.cpu, calls.requests, calls.start),
-        *(events.jetstream, events.deliveries, scale.crowd, scale.growth, scale.console),
+        *(events.jetstream, events.deliveries, scale.crowd, scale.growth, city.city),
         *(collecting.idle, collecting.backlog, stalls.stalls, video.video, workday.jobs),
     )
 }

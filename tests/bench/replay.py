@@ -70,10 +70,13 @@ class Listener(WebSocketServerProtocol):
     def onOpen(self):
         listeners[self.name].put(self)
 
+    def write(self, frames):
+        self.transport.write(b"".join(struct.pack("!BBH", 129, 126, len(f)) + f for f in frames))
+
     def send(self, frames):
         """Fires at the answer to a ping that follows them."""
         self.ponged = Deferred()
-        self.transport.write(b"".join(struct.pack("!BBH", 129, 126, len(f)) + f for f in frames))
+        self.write(frames)
         self.sendPing()
         return self.ponged
 
@@ -85,39 +88,39 @@ class Replay(Resource):
     isLeaf = True
 
     def render(self, request):
-        ensureDeferred(self._serve(request))
+        ensureDeferred(self.serve(request))
         return NOT_DONE_YET
 
-    async def _serve(self, request):
+    async def serve(self, request):
         match request.path.decode().split("/")[1:]:
             case ["xrpc", nsid]:
                 counts[method := nsid.rpartition(".")[2]] += 1
-                _answer(request, METHODS[method](request))
+                answer(request, METHODS[method](request))
             case ["receiver", "open"]:
                 counts["open"] += 1
-                _answer(request)
+                answer(request)
             case ["receiver", name]:
                 waiting[name].put(request)
             case ["accept", name, number]:
                 for _ in range(int(number)):
                     while (delivery := await waiting[name].get()).channel is None:
                         pass
-                    _answer(delivery)
-                _answer(request)
+                    answer(delivery)
+                answer(request)
             case ["send", name]:
                 listener = await listeners[name].get()
                 await listener.send(request.content.read().split(b"\n"))
                 listeners[name].put(listener)
-                _answer(request)
+                answer(request)
             case ["answer", method]:
                 body = request.content.read()
                 METHODS[method] = lambda _: body
-                _answer(request)
+                answer(request)
             case ["count", name]:
-                _answer(request, counts[name])
+                answer(request, counts[name])
 
 
-def _answer(request, value=None):
+def answer(request, value=None):
     body = value if isinstance(value, bytes) else json.dumps(value).encode()
     request.setHeader("content-type", "application/json")
     request.setHeader("content-length", str(len(body)))
@@ -126,8 +129,8 @@ def _answer(request, value=None):
 
 
 class ReplaySite(Site):
-    def __init__(self):
-        super().__init__(Replay(), timeout=None, parsePOSTFormSubmission=False)
+    def __init__(self, root):
+        super().__init__(root, timeout=None, parsePOSTFormSubmission=False)
         factory = WebSocketServerFactory()
         factory.protocol = Listener
         self._stream = WebSocketResource(factory)
@@ -140,5 +143,5 @@ class ReplaySite(Site):
 
 
 if __name__ == "__main__":
-    reactor.listenTCP(int(sys.argv[1]), ReplaySite(), 1024, "127.0.0.1")
+    reactor.listenTCP(int(sys.argv[1]), ReplaySite(Replay()), 1024, "127.0.0.1")
     reactor.run()

@@ -1,16 +1,11 @@
 """Whether many accounts, grants or pending events make anything dearer."""
 
-import subprocess
 import time
 from functools import partial
-from statistics import median
-
-import httpx2
 
 from bench.events import Collector
 from bench.measuring import Figure, alternate, cpu_per_call, p99, ratio, seconds
 from bench.stage import Replay
-from support.processes import BIN
 
 _POLLING_SECONDS = 60
 
@@ -32,24 +27,6 @@ def crowd(stage):
         Figure("peak resident MB", many.process.peak_megabytes(), beside, at_most=200),
         ratio("p99 of get_profile, over one account's", crowded, alone, "ms", p99, at_most=2),
     ]
-
-
-def console(stage):
-    replay = Replay(stage)
-    daemon = replay.daemon(replay.accounts(5000), notifications_interval_seconds=3600)
-    printed = subprocess.check_output(
-        [BIN / "at-mcp", "console"], env=daemon.environment, text=True
-    )
-    browser = stage.enter_context(httpx2.Client(follow_redirects=True, timeout=60, trust_env=False))
-    home = browser.get(printed.split()[-1])
-    assert "5,000 accounts" in home.text
-
-    def page(name, url):
-        size = len(browser.get(url).raise_for_status().content)
-        taken = median(seconds(browser.get, url) for _ in range(9))
-        return Figure(f"{name}, ms", taken * 1000, f"{size / 1000:.0f} kB")
-
-    return [page("the overview", home.url), page("an account", f"{home.url}accounts/a4321")]
 
 
 def growth(stage):

@@ -42,8 +42,8 @@ def script(name, *arguments):
     return (sys.executable, "-m", f"bench.{name}", *map(str, arguments))
 
 
-def wait_for(condition):
-    limit = time.monotonic() + 120
+def wait_for(condition, seconds=120):
+    limit = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < limit, "it never came true"
         time.sleep(0.05)
@@ -118,16 +118,23 @@ class Stage(ExitStack):
 
 
 class Replay:
-    """The server in bench/replay.py, and daemons whose whole world it is."""
+    """
+    The server in bench/replay.py, and daemons whose whole world it is.
 
-    def __init__(self, stage):
+    Given a number of `hosts`, it is the one in bench/hosts.py, and accounts go to each in turn.
+    """
+
+    def __init__(self, stage, hosts=0):
         self._stage = stage
-        port = free_port()
-        stage.spawn(script("replay", port), port=port)
-        self.url = f"http://127.0.0.1:{port}"
+        ports = set()
+        while len(ports) <= hosts:
+            ports.add(free_port())
+        stage.spawn(script("hosts" if hosts else "replay", *ports), port=next(iter(ports)))
+        self.url, *limited = (f"http://127.0.0.1:{port}" for port in ports)
+        self._hosts = cycle(limited or [self.url])
         self.services = dict.fromkeys(("pds_url", "plc_url", "appview_url"), self.url)
         self.services |= dict.fromkeys(("appview_did", "labeler_did"), did_of(0))
-        self._control = JsonClient(self.url)
+        self.ask = JsonClient(self.url).ask
         self._token_file = stage.directory() / "token"
         self._token_file.write_text("receiver")
         self._enrolled = 0
@@ -139,7 +146,10 @@ class Replay:
         delivery = Receiver(self.receiver_url(receiver), str(self._token_file))
         return [
             AccountConfig(
-                f"a{n}", did_of(n), Credentials(handle_of(n), "password", self.url), delivery
+                f"a{n}",
+                did_of(n),
+                Credentials(handle_of(n), "password", next(self._hosts)),
+                delivery,
             )
             for n in numbers
         ]
@@ -161,12 +171,12 @@ class Replay:
 
     def count(self, name):
         """How often a method has been called, or a receiver has accepted an event."""
-        return self._control.ask(f"/count/{name}")
+        return self.ask(f"/count/{name}")
 
     def send(self, stream: Stream, frames):
         """Returns once the stream's client has read them all."""
-        self._control.ask(f"/send/{stream.name}", b"\n".join(frames))
+        self.ask(f"/send/{stream.name}", b"\n".join(frames))
 
     def accept(self, receiver, count):
         """Returns once that receiver has answered `count` deliveries."""
-        self._control.ask(f"/accept/{receiver}/{count}")
+        self.ask(f"/accept/{receiver}/{count}")

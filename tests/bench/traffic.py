@@ -8,11 +8,13 @@ from itertools import count, cycle, islice
 from pathlib import Path
 from random import Random
 
+from at_mcp.protocol.syntax import format_time
 from support.jetstream import PATHS, Entry
 
 TIMELINE = (Path(__file__).parents[1] / "data" / "timeline.json").read_bytes()
 POSTS = [item["post"] for item in json.loads(TIMELINE)["feed"]]
-_MIX = {"app.bsky.feed.like": 74, "app.bsky.feed.repost": 13, "app.bsky.feed.post": 13}
+_POST = "app.bsky.feed.post"
+_MIX = {"app.bsky.feed.like": 74, "app.bsky.feed.repost": 13, _POST: 13}
 _streams = count()
 
 
@@ -40,7 +42,17 @@ class Stream:
     def replies(self, accounts, frames):
         """To each account in turn."""
         turns = islice(cycle(accounts), frames)
-        return [self._frame("app.bsky.feed.post", account.did) for account in turns]
+        return [self._frame(_POST, account.did) for account in turns]
+
+    def mention(self, account):
+        """A new post's URI, and its frame."""
+        feature = {"$type": "app.bsky.richtext.facet#mention", "did": account.did}
+        facet = {"index": {"byteStart": 0, "byteEnd": 7}, "features": [feature]}
+        record = {"$type": _POST, "text": "@a.test hello", "facets": [facet]}
+        record["createdAt"] = format_time(time.time())
+        author, key = self._stranger(), POSTS[0]["uri"].rpartition("/")[2]
+        frame = self._encoded(next(self._numbers), author, _POST, POSTS[0], record)
+        return f"at://{author}/{_POST}/{key}", frame
 
     def _stranger(self):
         return did_of(-self._random.randrange(1, 10**9))
@@ -50,12 +62,16 @@ class Stream:
         post = POSTS[number % len(POSTS)]
         key = post["uri"].rpartition("/")[2]
         subject = {"cid": post["cid"], "uri": f"at://{about}/app.bsky.feed.post/{key}"}
-        if collection == "app.bsky.feed.post":
+        if collection == _POST:
             record = post["record"] | {"reply": {"parent": subject, "root": subject}}
         else:
             record = {"$type": collection, "createdAt": post["indexedAt"], "subject": subject}
+        return self._encoded(number, self._stranger(), collection, post, record)
+
+    def _encoded(self, number, author, collection, post, record):
+        key = post["uri"].rpartition("/")[2]
         commit = {"rev": key, "operation": "create", "collection": collection, "rkey": key}
         commit |= {"record": record, "cid": post["cid"]}
-        entry = Entry(number, self._began + number, self._stranger(), commit)
+        entry = Entry(number, self._began + number, author, commit)
         message = getattr(entry, self._version)()
         return json.dumps(message, ensure_ascii=False, separators=(",", ":")).encode()
