@@ -1,5 +1,6 @@
 """The tree of services that runs accounts, whatever front is put on it."""
 
+import gc
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -73,6 +74,12 @@ class Installation:
         service.setServiceParent(self.tree)
 
 
+def _spare_the_collector() -> None:
+    """Accounts last, and walking thousands of them at each full collection would stall calls."""
+    gc.collect()
+    gc.freeze()
+
+
 def assemble(
     reactor: Any,
     settings: Settings,
@@ -104,7 +111,9 @@ def assemble(
         runtime,
         accounts,
         lambda identity: [*inbound.children(identity), VideoUploads(identity, copies, prepare)],
+        _spare_the_collector if background else lambda: None,
     )
+    inbound.wait_for(roster.all)
     toolbox = Toolbox(runtime, CATALOGUE, [Audit(runtime)])
     operations = Operations(roster, inbound, toolbox, is_daemon=background)
     installation = Installation(Tree(), store, roster, inbound, toolbox, operations)

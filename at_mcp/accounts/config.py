@@ -2,13 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import msgspec
-from attrs import asdict, evolve, field, fields_dict, frozen
+from attrs import asdict, define, evolve, field, fields_dict, frozen
 from msgspec import UNSET, Meta, UnsetType
 
 from at_mcp.errors import SetupCode, SetupError
@@ -18,7 +18,7 @@ from at_mcp.protocol.syntax import Json
 from at_mcp.settings import LONGEST_SECONDS, Settings
 from at_mcp.store.outbox import KINDS, POSTS, REACTIONS, Queue
 from at_mcp.util.escaping import excerpt
-from at_mcp.util.files import check_keys, damaged, editing, read_entries, write_entries
+from at_mcp.util.files import check_keys, damaged, editing, read_entries, version_of, write_entries
 
 T = TypeVar("T")
 _NAME = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_-]{0,63}")
@@ -124,11 +124,13 @@ class AccountConfig:
         return {"id": self.id, "handle": handle, "did": self.did, "service": service}
 
 
-def load_accounts(path: Path) -> list[AccountConfig]:
+def load_accounts(path: Path, known: Mapping[str, AccountConfig] = {}) -> list[AccountConfig]:
+    """An entry that is as one of the `known` accounts would be saved gives that same object."""
     accounts = []
     for number, entry in enumerate(read_entries(path, "accounts"), start=1):
         try:
-            accounts.append(_account(entry))
+            same = known.get(str(entry.get("id")))
+            accounts.append(same if same and _entry(same) == entry else _account(entry))
         except (ValueError, msgspec.ValidationError) as error:
             raise damaged(path, f"in account {number}, {error}") from None
     if problem := _duplicate(accounts):
@@ -136,11 +138,30 @@ def load_accounts(path: Path) -> list[AccountConfig]:
     return accounts
 
 
+@define
+class AccountsFile:
+    """The accounts file, cached until it changes. Reading it blocks."""
+
+    _path: Path
+    _version: object = field(default=(), init=False)
+    _accounts: list[AccountConfig] = field(factory=list, init=False)
+
+    def read(self, known: Mapping[str, AccountConfig]) -> list[AccountConfig]:
+        if (version := version_of(self._path)) != self._version:
+            self._accounts, self._version = load_accounts(self._path, known), version
+        return self._accounts
+
+    def forget(self) -> None:
+        self._version = ()
+
+
 @contextmanager
-def editing_accounts(path: Path) -> Iterator[dict[str, AccountConfig]]:
+def editing_accounts(
+    path: Path, known: Mapping[str, AccountConfig] = {}
+) -> Iterator[dict[str, AccountConfig]]:
     """The accounts by name, saved as they are left."""
     with editing(path):
-        accounts = {account.id: account for account in load_accounts(path)}
+        accounts = {account.id: account for account in load_accounts(path, known)}
         yield accounts
         if problem := _duplicate(list(accounts.values())):
             raise SetupError(f"Nothing was saved: {problem[0]}.", problem[1])
@@ -210,9 +231,11 @@ def _shaped(key: str, value: Any, shape: type[T]) -> T:
 
 
 def _entry(account: AccountConfig) -> Json:
-    entry = {"id": account.id, "did": account.did, **asdict(account.credentials)}
-    if account.delivery is not UNSET:
-        entry["delivery"] = account.delivery and asdict(account.delivery)
+    login, delivery = account.credentials, account.delivery
+    entry: Json = {"id": account.id, "did": account.did}
+    entry |= {"handle": login.handle, "password": login.password, "service": login.service}
+    if delivery is not UNSET:
+        entry["delivery"] = delivery and {"url": delivery.url, "token_file": delivery.token_file}
     if account.events != Queue.all.value:
         entry["events"] = list(account.events)
     if quota := account.write_quota.given():

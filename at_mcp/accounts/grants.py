@@ -18,10 +18,10 @@ from at_mcp.social.style import Style
 from at_mcp.util.escaping import excerpt
 from at_mcp.util.files import (
     check_keys,
-    check_private,
     damaged,
     editing,
     read_entries,
+    version_of,
     write_entries,
 )
 
@@ -129,9 +129,7 @@ class GrantFile:
 
     def find(self, token: str) -> IssuedGrant | None:
         """Looks at the file every time, so a revocation holds from the next request."""
-        status = check_private(self.path)
-        version = status and (status.st_ino, status.st_size, status.st_ctime_ns)
-        if version != self._version:
+        if (version := version_of(self.path)) != self._version:
             self._by_digest = {grant.digest: grant for grant in self.load()}
             self._version = version
         return self._by_digest.get(digest_of(token))

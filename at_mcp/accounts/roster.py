@@ -1,7 +1,8 @@
 """Keeps one `IdentityService` for each configured account, running unless it is disconnected."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
 
 from twisted.application.service import IService, MultiService
 from twisted.internet.defer import Deferred, DeferredLock, ensureDeferred
@@ -17,25 +18,34 @@ from at_mcp.util.deferreds import gather
 from at_mcp.util.escaping import excerpt
 
 Children = Callable[[IdentityService], Iterable[IService]]
+T = TypeVar("T")
+# So many accounts are started or stopped in one turn of the reactor.
+BATCH = 100
 
 
 class Roster(MultiService):
     """
     The parent of every account's `IdentityService`.
 
-    `children` makes the services that run beneath each account.
+    `children` makes the services that run beneath each account. `grown` is called whenever another
+    `BATCH` of accounts has been added.
     """
 
     name = "roster"
     _log = Logger()
 
     def __init__(
-        self, runtime: Runtime, accounts: list[AccountConfig], children: Children = lambda _: ()
+        self,
+        runtime: Runtime,
+        accounts: list[AccountConfig],
+        children: Children = lambda _: (),
+        grown: Callable[[], object] = lambda: None,
     ) -> None:
         super().__init__()
         self.runtime = runtime
         self._initial = accounts
         self._children = children
+        self._grown, self._added, self._adding = grown, 0, False
         self._identities: dict[str, IdentityService] = {}
         self._disconnects = Disconnects(runtime.database)
         self._pauses = Pauses(runtime.database)
@@ -79,10 +89,28 @@ class Roster(MultiService):
         return identity
 
     async def all(self) -> list[IdentityService]:
-        if not self._identities:
+        """Waits for any that are being added."""
+        if self._adding or not self._identities:
             async with self._changing:
                 pass
         return list(self._identities.values())
+
+    @property
+    def loaded(self) -> dict[str, AccountConfig]:
+        return {name: identity.account for name, identity in self._identities.items()}
+
+    async def in_batches(
+        self, work: Callable[[Sequence[T]], Coroutine[Any, Any, object]], items: Sequence[T]
+    ) -> None:
+        """Do `work` for all the items at once, but let calls be served between beginnings."""
+        begun = []
+        for start in range(0, len(items), BATCH):
+            if start:
+                # Behind what the last batch asked of the state, so that no queue builds up there.
+                with suppress(StateUnavailable):
+                    await self.runtime.database.transact(lambda _: None)
+            begun.append(ensureDeferred(work(items[start : start + BATCH])))
+        await gather(begun)
 
     async def reconcile(self, accounts: list[AccountConfig]) -> None:
         """Run exactly these. One that is unchanged, or has only a new quota or limits, runs on."""
@@ -114,15 +142,25 @@ class Roster(MultiService):
                     identity.account = new
                 else:
                     outdated.append(identity)
-            await gather(map(self._retire, outdated))
+            await self.in_batches(lambda some: gather(map(self._retire, some)), outdated)
             stale = {each.account.credentials for each in outdated}
             if stale:
                 stale -= {account.credentials for account in accounts}
             for identity in outdated:
                 del self._identities[identity.account.id]
-            for account in accounts:
-                if account.id not in self._identities:
+
+            async def add(some: Sequence[AccountConfig]) -> None:
+                for account in some:
                     self._add(account, account.did in disconnected, pauses.get(account.did))
+                if (added := self._added + len(some)) >= BATCH:
+                    self._grown()
+                self._added = added % BATCH
+
+            self._adding = True
+            try:
+                await self.in_batches(add, [a for a in accounts if a.id not in self._identities])
+            finally:
+                self._adding = False
             try:
                 await gather(sessions.forget(each.digest) for each in stale)
             except StateUnavailable as problem:

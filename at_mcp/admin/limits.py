@@ -15,10 +15,14 @@ from at_mcp.util.escaping import excerpt
 
 
 def save_limits(
-    settings: Settings, name: str, preset: str | None, changes: Mapping[str, object]
+    settings: Settings,
+    name: str,
+    preset: str | None,
+    changes: Mapping[str, object],
+    known: Mapping[str, AccountConfig],
 ) -> None:
     """Make `changes` to the preset, or else to what applies now. It blocks on the accounts file."""
-    with editing_accounts(settings.accounts_file) as accounts:
+    with editing_accounts(settings.accounts_file, known) as accounts:
         if (account := accounts.get(name)) is None:
             raise SetupError(f"No account is named {excerpt(name)}.", "not_found")
         try:

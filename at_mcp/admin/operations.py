@@ -8,12 +8,12 @@ import difflib
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from attrs import evolve, field, frozen
+from attrs import Factory, evolve, field, frozen
 from twisted.internet.defer import DeferredLock
 from twisted.internet.threads import deferToThread
 
 from at_mcp.accounts.call import OPERATOR, Caller
-from at_mcp.accounts.config import AccountConfig, Credentials, editing_accounts, load_accounts
+from at_mcp.accounts.config import AccountConfig, AccountsFile, Credentials, editing_accounts
 from at_mcp.accounts.enrolment import confirm_some, enrol, examine, named_in, try_again
 from at_mcp.accounts.grants import Grant, GrantFile
 from at_mcp.accounts.identity import IdentityService
@@ -57,6 +57,13 @@ class Operations:
     is_daemon: bool = True
     # Of two readings of the accounts file, the older must not be applied last.
     _applying: DeferredLock = field(factory=DeferredLock, init=False)
+    _file: AccountsFile = field(
+        default=Factory(
+            lambda self: AccountsFile(self.runtime.settings.accounts_file), takes_self=True
+        ),
+        init=False,
+    )
+    _reading: DeferredLock = field(factory=DeferredLock, init=False)
 
     @property
     def runtime(self) -> Runtime:
@@ -71,8 +78,8 @@ class Operations:
         return await _OFFERED[operation](self, **arguments)
 
     async def configured(self) -> list[AccountConfig]:
-        path = self.runtime.settings.accounts_file
-        accounts: list[AccountConfig] = await deferToThread(load_accounts, path)
+        async with self._reading:
+            accounts: list[AccountConfig] = await deferToThread(self._file.read, self.roster.loaded)
         return accounts
 
     @_offered
@@ -94,6 +101,8 @@ class Operations:
     async def apply(self) -> Json:
         """Make the roster match the accounts file, or if that is at fault change nothing."""
         async with self._applying:
+            # Two edits in one tick of the file system's clock may look like one.
+            await self._reading.run(self._file.forget)
             accounts = await self.configured()
             self.inbound.check(accounts)
             await self.roster.reconcile(accounts)
@@ -104,7 +113,7 @@ class Operations:
         """`apply`, and wait until every connected account has logged in or failed to."""
         await self._seed()
         await self.apply()
-        await try_again(await self.roster.all())
+        await self.roster.in_batches(try_again, await self.roster.all())
         return await self.status()
 
     async def _seed(self) -> None:
@@ -129,7 +138,7 @@ class Operations:
     @_offered
     async def status(self) -> Json:
         rows = {row["id"]: row for row in await self.rows()}
-        loaded = {each.account.id: each.account for each in await self.roster.all()}
+        loaded = self.roster.loaded
         problem = None
         try:
             configured = {account.id: account for account in await self.configured()}
@@ -137,7 +146,8 @@ class Operations:
             configured, problem = {}, str(error)
         for name, row in rows.items():
             row["configured"] = None if problem else name in configured
-            row["needs_reload"] = not problem and loaded.get(name) != configured.get(name)
+            old, new = loaded.get(name), configured.get(name)
+            row["needs_reload"] = not problem and old is not new and old != new
         for name in configured.keys() - rows.keys():
             account = configured[name]
             rows[name] = {
@@ -173,7 +183,8 @@ class Operations:
     ) -> Json:
         """With neither a preset nor changes, it only shows them."""
         if preset is not None or changes:
-            await deferToThread(save_limits, self.runtime.settings, name, preset, changes or {})
+            settings, known = self.runtime.settings, self.roster.loaded
+            await deferToThread(save_limits, settings, name, preset, changes or {}, known)
             try:
                 await self.apply()
             except SetupError as error:

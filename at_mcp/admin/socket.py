@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 from twisted.application.service import Service
 from twisted.internet.defer import Deferred, ensureDeferred
 from twisted.internet.endpoints import UNIXClientEndpoint, connectProtocol
@@ -35,7 +36,12 @@ class _OneLine(LineOnlyReceiver):
         self.lost: Deferred[None] = Deferred()
 
     def send(self, message: Json) -> None:
-        self.sendLine(json.dumps(message).encode())
+        try:
+            # Several times as fast, which tells in the status of thousands of accounts.
+            line = msgspec.json.encode(message, enc_hook=str.__str__)
+        except UnicodeEncodeError:
+            line = json.dumps(message).encode()
+        self.sendLine(line)
 
     def lineReceived(self, line: bytes) -> None:
         if not self.received.called:

@@ -27,6 +27,7 @@ from at_mcp.store.database import StateUnavailable
 from at_mcp.util.deferreds import gather
 from at_mcp.util.escaping import defuse, json_line
 
+MOST_SHOWN = 100
 _RECENT_POSTS = 3
 _MAX_BODY_BYTES = 4096
 STYLESHEET = files(__package__).joinpath("status.css").read_bytes()
@@ -61,15 +62,17 @@ class ControlEndpoint:
             }
             for each in await self._operations.roster.all()
         }
-        identities = [
+        identities = (
             {
                 **account.described(),
                 "descriptor": descriptor(account, self._mcp_url),
                 "runtime": runtimes.get((account.id, account.did)),
             }
             for account in accounts
-        ]
-        return _json(request, {"identities": identities})
+        )
+        listed: str = await deferToThread(",".join, map(json_line, identities))
+        request.setHeader("content-type", "application/json")
+        return f'{{"identities":[{listed}]}}'.encode()
 
     @_app.route("/health", methods=["GET"])
     async def _health(self, request: Any) -> bytes:
@@ -100,8 +103,12 @@ class ControlEndpoint:
     async def _page(self, request: Any) -> bytes:
         runtime, rows = self._operations.runtime, await self._operations.rows()
         activity = Activity(runtime.database)
-        posts = await gather(activity.public_posts(row["did"], _RECENT_POSTS) for row in rows)
-        page = status_page(runtime.network, rows, posts, self._operations.inbound.stream_status())
+        shown = rows
+        if len(rows) > MOST_SHOWN:
+            shown = sorted(rows, key=lambda row: not row["trouble"])[:MOST_SHOWN]
+        posts = await gather(activity.public_posts(row["did"], _RECENT_POSTS) for row in shown)
+        cards = [_account(runtime.network, *each) for each in zip(shown, posts, strict=True)]
+        page = status_page(runtime.network, rows, cards, self._operations.inbound.stream_status())
         request.setHeader("content-type", "text/html; charset=utf-8")
         return b"<!DOCTYPE html>" + await flattenString(None, page)
 
@@ -130,10 +137,9 @@ def _json(request: Any, value: object) -> bytes:
     return json_line(value).encode()
 
 
-def status_page(
-    network: Network, rows: list[Json], posts: list[list[ActivityRow]], stream: Json | None
-) -> Tag:
-    ready = sum(row["ready"] for row in rows)
+def status_page(network: Network, rows: list[Json], cards: list[Tag], stream: Json | None) -> Tag:
+    ready, more = sum(row["ready"] for row in rows), len(rows) - len(cards)
+    rest = [f"And {more:,} more. Those in trouble come first; ", tags.code("at-mcp status")]
     return tags.html(
         tags.head(
             tags.meta(charset="utf-8"),
@@ -149,8 +155,8 @@ def status_page(
                 f" · Jetstream {defuse(stream_of(stream))}" if stream else "",
                 class_="faint",
             ),
-            [_account(network, row, own) for row, own in zip(rows, posts, strict=True)]
-            or tags.section("No accounts yet. Add one with ", tags.code("at-mcp add"), "."),
+            cards or tags.section("No accounts yet. Add one with ", tags.code("at-mcp add"), "."),
+            tags.section(rest, " lists all.", class_="faint") if more else "",
         ),
         lang="en",
     )

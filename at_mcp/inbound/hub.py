@@ -1,6 +1,7 @@
 """Where collection and delivery join the tree of services, and what an operator can ask of them."""
 
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
+from functools import partial
 from itertools import count
 from math import sqrt
 from typing import TYPE_CHECKING, Any
@@ -68,6 +69,11 @@ class Inbound(MultiService):
             self._stream = jetstream.Jetstream(reactor, runtime, route, store, url)
             self._stream.setServiceParent(self)
 
+    def wait_for(self, accounts: Callable[[], Awaitable[object]]) -> None:
+        """Connect to the stream only once `accounts` has returned, when all have subscribed."""
+        if self._stream is not None:
+            self._stream.subscribed = accounts
+
     def check(self, accounts: list[AccountConfig]) -> None:
         """Raises `SetupError` if these accounts and the settings disagree about delivery."""
         if self._background:
@@ -80,9 +86,7 @@ class Inbound(MultiService):
         phase = next(self._phases) if polls else None
         children: list[IService] = []
 
-        def arrived() -> None:
-            _wake(identity)
-
+        arrived = partial(_wake, identity)
         poller = Poller(identity, checkpoints, arrived, phase)
         if uses_inbox(settings, identity.account):
             chat = ChatPoller(identity, self._chat, arrived, phase, LOOK_BACK_SECONDS)
@@ -104,7 +108,7 @@ class Inbound(MultiService):
                 if webhook:
                     children.append(MessageLane(identity, self._outbox, webhook, lambda: None))
         if self._stream is not None:
-            children.append(self._stream.subscribe(identity, arrived))
+            children.append(self._stream.subscribe(identity, partial(_streamed, identity)))
         return children
 
     async def status(self, identity: IdentityService) -> Json:
@@ -205,6 +209,12 @@ def _wake(identity: IdentityService) -> None:
     for name in (Lane.name, MessageLane.name, Inbox.name):
         if consumer := identity.namedServices.get(name):
             consumer.wake()
+
+
+def _streamed(identity: IdentityService) -> None:
+    if inbox := identity.namedServices.get(Inbox.name):
+        inbox.interrupt()
+    _wake(identity)
 
 
 def _problem(identity: IdentityService) -> str | None:

@@ -1,11 +1,12 @@
 """The consumer of an account that has no webhook: its agent comes and asks."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from math import inf
+from typing import Any
 
 from twisted.application.service import Service
-from twisted.internet.defer import Deferred, ensureDeferred
+from twisted.internet.defer import CancelledError, Deferred, ensureDeferred
 from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 
@@ -48,11 +49,15 @@ class Inbox(Service):
         self._poller, self._chat = poller, chat
         self._store, self._outbox = store, store.outbox
         self._waiting: list[Deferred[None]] = []
+        # For each call, what fires when the stream next brings an event.
+        self._listening: list[Deferred[None]] = []
+
+    def interrupt(self) -> None:
+        """The stream has brought an event, so a call that may wait need not see its sweep out."""
+        _fire(self._listening)
 
     def wake(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        for waiter in waiting:
-            waiter.callback(None)
+        _fire(self._waiting)
 
     async def read(
         self, call: Call, limit: int, kinds: Collection[str], wait_seconds: float
@@ -69,24 +74,34 @@ class Inbox(Service):
         await self._store.open_inbox(call.did, name, now - LOOK_BACK_SECONDS, now)
         access = has_message_access(call)
         messages, others = access and (not kinds or MESSAGE in kinds), [*kinds] != [MESSAGE]
+        swept, heard, streamed = not others, not messages, False
+
+        async def collect() -> None:
+            nonlocal swept, heard
+            hearing = ensureDeferred(self._collect_messages(call, others)) if messages else None
+            swept = not others or await self._collect(call, kinds)
+            heard = hearing is None or await hearing
+
         while True:
-            arrival: Deferred[None] = Deferred()
-            self._waiting.append(arrival)
-            try:
-                hearing = ensureDeferred(self._collect_messages(call, others)) if messages else None
-                swept = not others or await self._collect(call, kinds)
-                heard = hearing is None or await hearing
+            with _place_in(self._waiting) as arrival, _place_in(self._listening) as news:
+                if not wait_seconds:
+                    await collect()
+                elif not streamed:
+                    await _until(news, collect())
+                cut_short = streamed or news.called
                 deadline.check()
                 found = await self._outbox.select(call.did, limit, kinds, access)
                 over = deadline.remaining < spare + _TOO_SHORT_TO_WAIT
                 if found.events or over or call.caller.gone:
                     break
+                if cut_short:
+                    # The stream's event was of another kind.
+                    streamed = False
+                    continue
                 with suppress(OutOfTime):
                     await deadline.within(_SWEEP_WHILE_WAITING_SECONDS, arrival, spare)
                 deadline.check()
-            finally:
-                if arrival in self._waiting:
-                    self._waiting.remove(arrival)
+                streamed = news.called
         problem = self._poller.hindrance(swept, _has_reactions(kinds)) if others else None
         unheard = self._chat.problem if messages else None
         if not found.events and (cause := problem if others else unheard):
@@ -148,6 +163,32 @@ def inbox_of(call: Call) -> Inbox | None:
     """None where the account's events go to a webhook."""
     inbox: Inbox | None = call.identity.namedServices.get(Inbox.name)
     return inbox
+
+
+@contextmanager
+def _place_in(waiters: list[Deferred[None]]) -> Iterator[Deferred[None]]:
+    waiters.append(waiter := Deferred[None]())
+    try:
+        yield waiter
+    finally:
+        waiters.remove(waiter)
+
+
+def _fire(waiters: list[Deferred[None]]) -> None:
+    for waiter in list(waiters):
+        if not waiter.called:
+            waiter.callback(None)
+
+
+async def _until(news: Deferred[None], work: Coroutine[Any, Any, None]) -> None:
+    """Do `work`, or give it up when `news` comes."""
+    working = ensureDeferred(work)
+    news.addCallback(lambda _: working.cancel())
+    try:
+        await working
+    except CancelledError:
+        if not news.called:
+            raise
 
 
 def _has_reactions(kinds: Collection[str]) -> bool:

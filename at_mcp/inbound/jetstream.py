@@ -14,10 +14,10 @@ all that it brought, and connect again. A webhook's lane is in one of three stat
 An inbox that fills is left to its poller.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
-from twisted.internet.defer import Deferred, DeferredList
+from twisted.internet.defer import Deferred, DeferredList, succeed
 
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.runtime import Runtime
@@ -39,6 +39,7 @@ class Jetstream(Follower):
     ) -> None:
         super().__init__(reactor, runtime, route, store, url, {})
         self._replays: dict[str, Replay] = {}
+        self.subscribed: Callable[[], Awaitable[object]] = lambda: succeed(None)
 
     @property
     def paused_by(self) -> list[str]:
@@ -82,11 +83,12 @@ class Jetstream(Follower):
         return DeferredList([super().stopService(), *replays])
 
     def _begin(self) -> None:
-        # Reading before the accounts have started would carry the cursor past their events.
         if self.running and self._subscriptions and not self._backoff.running:
             self._backoff.start()
 
     async def _run(self) -> bool:
+        # Reading before the accounts have started would carry the cursor past their events.
+        await self.subscribed()
         self._replay(await self._store.behind())
         if (saved := await self._store.position()) is not None:
             await self._follow(self._resume(saved))

@@ -7,7 +7,9 @@ When an account's notifications are collected; `sweep.py` has how. It never mark
     sweeping  -> limited    on a 429, and idle again when the service's wait is over
 
 Each request waits for its host's permit. The first of a scheduled sweep waits behind the other
-accounts', which is what stretches the interval on a crowded host; any other is urgent.
+accounts', which is what stretches the interval on a crowded host; any other is urgent. Behind
+a crowd, the sweep begins only once it has that permit: thousands that were half begun would fill
+the memory, and slow the garbage collector.
 
 An inbox's backlog of reactions is read apart from the sweep that found it, so that however long it
 is, the next sweep can bring a new mention.
@@ -21,6 +23,7 @@ from twisted.internet.defer import CancelledError, Deferred, DeferredList, ensur
 from twisted.internet.interfaces import IDelayedCall
 from twisted.internet.task import LoopingCall
 from twisted.logger import Logger
+from twisted.python.failure import Failure
 
 from at_mcp.accounts.call import Caller
 from at_mcp.accounts.grants import Grant
@@ -72,7 +75,7 @@ class Poller(Service):
         self._phase = phase
         self._for_inbox = uses_inbox(runtime.settings, identity.account)
         self._interval = runtime.settings.notifications_interval_seconds
-        self._loop = LoopingCall(lambda: ensureDeferred(self._sweep_on_schedule()))
+        self._loop = LoopingCall(self._fall_due)
         self._loop.clock = self._clock
         self._first: IDelayedCall | None = None
         self._sweeping: SingleFlight[None] = SingleFlight()
@@ -90,6 +93,9 @@ class Poller(Service):
         # When a scheduled sweep that has yet to make a request was due, and the last one's delay.
         self._due_at: float | None = None
         self._delay = 0.0
+        # The first permit of a sweep that has not begun, and whether one that has holds its own.
+        self._turn: Deferred[None] | None = None
+        self._permitted = False
 
     @property
     def problem(self) -> CallError | None:
@@ -169,19 +175,44 @@ class Poller(Service):
 
     def refill(self) -> None:
         """A webhook has emptied the lane, and need not wait for the schedule to get its backlog."""
-        if self._behind and self.problem is None:
+        if self._behind and self.problem is None and self._turn is None:
             self.sweep(_JUST_NOW_SECONDS)
 
     def read_reactions(self) -> Deferred[None]:
         """Fires when an inbox's reactions are level or held, or reading them has failed."""
         return self._reading_reactions.join(lambda: self._attempt("reactions", self._reactions))
 
+    def _fall_due(self) -> Deferred[None]:
+        if not self._identity.session.limits.crowded:
+            return self._queue_up(None)
+        loading = self._store.load(self._identity.did, self._for_inbox)
+        # The sweep will meet the same failure, and report it.
+        return loading.addErrback(lambda _: None).addCallback(self._queue_up)
+
+    def _queue_up(self, lane: LaneProgress | None) -> Deferred[None]:
+        session, now = self._identity.session, self._clock.seconds()
+        has_room = lane is not None and not all(each.held for each in lane.queues.values())
+        may_ask = self.running and not session.refuses and now >= self._limited_until
+        if self._sweeping.running or not (has_room and may_ask):
+            return ensureDeferred(self._sweep_on_schedule())
+        self._due_at, self._turn = now, session.limits.permit()
+        return self._turn.addBoth(self._take_turn)
+
+    def _take_turn(self, cancelled: Failure | None) -> Deferred[None] | None:
+        due_at, self._due_at, self._turn = self._due_at, None, None
+        if cancelled:
+            return None
+        if due_at is not None:
+            self._delay = self._clock.seconds() - due_at
+        self._permitted = True
+        return ensureDeferred(self._sweep_on_schedule())
+
     async def _sweep_on_schedule(self) -> None:
         # One that is running already has been asked for, or has had its first permit.
-        if not self._sweeping.running:
+        if not (self._sweeping.running or self._permitted):
             self._due_at = self._clock.seconds()
         await self.sweep()
-        self._due_at = None
+        self._due_at, self._permitted = None, False
 
     async def _attempt(self, job: str, work: Callable[[], Awaitable[None]]) -> None:
         if not self.running or self._clock.seconds() < self._limited_until:
@@ -260,6 +291,9 @@ class Poller(Service):
         return answer
 
     async def _wait_for_permit(self) -> None:
+        if self._permitted:
+            self._permitted = False
+            return
         # With no session to be had, there will be no request.
         while self.running and not self._identity.session.refuses:
             due_at = self._due_at
@@ -276,5 +310,5 @@ class Poller(Service):
             return
 
     def _leave_queue(self) -> None:
-        for permit in list(self._permits):
+        for permit in filter(None, [self._turn, *self._permits]):
             permit.cancel()

@@ -22,7 +22,6 @@ new on it. Every few minutes a sweep overlaps the ones before it. And a slow rec
 the last day's posts, over and over.
 """
 
-from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from math import inf
@@ -116,7 +115,7 @@ class Sweeper:
     fault: RecentFault = field(
         default=Factory(lambda self: RecentFault(self._clock), takes_self=True), init=False
     )
-    _newest_sizes: deque[int] = field(factory=lambda: deque([_PAGE_SIZE], maxlen=2), init=False)
+    _newest_sizes: tuple[int, int] = field(default=(_PAGE_SIZE, _PAGE_SIZE), init=False)
     # The recheck gives up a turn for each page that it asked for and could not read.
     _turns_owed: int = field(default=0, init=False)
     _log = Logger()
@@ -127,7 +126,7 @@ class Sweeper:
         reasons = [kind for queue in queues for kind in queue.value]
         size = max(self._newest_sizes) if lane.sweeps % _WHOLE_PAGE_CYCLE else _PAGE_SIZE
         page, size = await self._largest(reasons, None, size)
-        self._newest_sizes.append(size)
+        self._newest_sizes = self._newest_sizes[1], size
         steps = {}
         for queue in queues:
             progress = lane.queues[queue]

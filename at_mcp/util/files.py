@@ -5,10 +5,11 @@ import os
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from at_mcp.errors import SetupCode, SetupError
@@ -46,6 +47,12 @@ def check_private(path: Path, mode: int = 0o600) -> os.stat_result | None:
     if stat.S_IMODE(status.st_mode) != mode:
         raise SetupError(f"{path} must be private. Run: chmod {mode:o} {path}", "config_insecure")
     return status
+
+
+def version_of(path: Path) -> object:
+    """A value that changes when a private file does."""
+    status = check_private(path)
+    return status and (status.st_ino, status.st_size, status.st_ctime_ns)
 
 
 def _check_ours(path: Path) -> None:
@@ -150,7 +157,12 @@ def check_keys(entry: dict[str, Any], known: Iterable[str]) -> None:
 
 
 def write_entries(path: Path, key: str, entries: list[dict[str, Any]]) -> None:
-    write_private(path, json.dumps({"version": VERSION, key: entries}, indent=2) + "\n")
+    # Asked to indent, `json` works in Python, at several times the time and memory.
+    text = json.dumps({"version": VERSION, key: entries})
+    # With half a surrogate pair in it, it stays on one line.
+    with suppress(msgspec.DecodeError):
+        text = msgspec.json.format(text)
+    write_private(path, text + "\n")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

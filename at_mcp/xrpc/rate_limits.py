@@ -30,6 +30,7 @@ _BURST_SHARE = 0.02
 _RESERVED_SHARE = 0.1
 # So many permits are given before a host whose limit is still unknown is asked for it.
 _PERMITS_ON_TRUST = 16
+_CROWD = 16
 _WINDOW = re.compile(r";\s*w=([0-9]{1,9})")
 
 
@@ -175,6 +176,11 @@ class HostLimits:
                 resets_at=until,
                 sent=False,
             )
+
+    @property
+    def crowded(self) -> bool:
+        """Whether a routine permit would wait behind many others."""
+        return len(self._queues[False]) >= _CROWD
 
     def permit(self, urgent: bool = False) -> Deferred[None]:
         """Fires when polling or a login may make one request. Cancelling it leaves the queue."""
