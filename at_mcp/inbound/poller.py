@@ -7,21 +7,29 @@ When an account's notifications are collected; `sweep.py` has how. It never mark
     sweeping  -> limited    on a 429, and idle again when the service's wait is over
 
 Each request waits for its host's permit. The first of a scheduled sweep waits behind the other
-accounts', which is what stretches the interval on a crowded host; any other is urgent. Behind
-a crowd, the sweep begins only once it has that permit: thousands that were half begun would fill
-the memory, and slow the garbage collector.
+accounts', which is what stretches the interval on a crowded host; any other is urgent. A
+scheduled sweep does not even begin until it has one of the host's few places. So however slow the
+host or this machine, few are under way, and the rest wait at almost no cost in memory.
 
 An inbox's backlog of reactions is read apart from the sweep that found it, so that however long it
 is, the next sweep can bring a new mention.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from math import inf
+from typing import Any
 
 from twisted.application.service import Service
-from twisted.internet.defer import CancelledError, Deferred, DeferredList, ensureDeferred
+from twisted.internet.defer import (
+    CancelledError,
+    Deferred,
+    DeferredList,
+    DeferredSemaphore,
+    ensureDeferred,
+)
 from twisted.internet.interfaces import IDelayedCall
-from twisted.internet.task import LoopingCall
+from twisted.internet.task import LoopingCall, deferLater
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
@@ -93,9 +101,9 @@ class Poller(Service):
         # When a scheduled sweep that has yet to make a request was due, and the last one's delay.
         self._due_at: float | None = None
         self._delay = 0.0
-        # The first permit of a sweep that has not begun, and whether one that has holds its own.
-        self._turn: Deferred[None] | None = None
-        self._permitted = False
+        # A scheduled sweep's wait for a place, and the places of which it holds one.
+        self._turn: Deferred[Any] | None = None
+        self._place_in: DeferredSemaphore | None = None
 
     @property
     def problem(self) -> CallError | None:
@@ -183,36 +191,31 @@ class Poller(Service):
         return self._reading_reactions.join(lambda: self._attempt("reactions", self._reactions))
 
     def _fall_due(self) -> Deferred[None]:
-        if not self._identity.session.limits.crowded:
-            return self._queue_up(None)
-        loading = self._store.load(self._identity.did, self._for_inbox)
-        # The sweep will meet the same failure, and report it.
-        return loading.addErrback(lambda _: None).addCallback(self._queue_up)
-
-    def _queue_up(self, lane: LaneProgress | None) -> Deferred[None]:
-        session, now = self._identity.session, self._clock.seconds()
-        has_room = lane is not None and not all(each.held for each in lane.queues.values())
-        may_ask = self.running and not session.refuses and now >= self._limited_until
-        if self._sweeping.running or not (has_room and may_ask):
-            return ensureDeferred(self._sweep_on_schedule())
-        self._due_at, self._turn = now, session.limits.permit()
-        return self._turn.addBoth(self._take_turn)
-
-    def _take_turn(self, cancelled: Failure | None) -> Deferred[None] | None:
-        due_at, self._due_at, self._turn = self._due_at, None, None
-        if cancelled:
-            return None
-        if due_at is not None:
-            self._delay = self._clock.seconds() - due_at
-        self._permitted = True
-        return ensureDeferred(self._sweep_on_schedule())
-
-    async def _sweep_on_schedule(self) -> None:
         # One that is running already has been asked for, or has had its first permit.
-        if not (self._sweeping.running or self._permitted):
-            self._due_at = self._clock.seconds()
-        await self.sweep()
-        self._due_at, self._permitted = None, False
+        if self._sweeping.running:
+            return self.sweep()
+        self._due_at = self._clock.seconds()
+        self._turn = turn = self._identity.session.limits.places.acquire()
+        return turn.addBoth(lambda outcome: ensureDeferred(self._sweep_on_schedule(outcome)))
+
+    async def _sweep_on_schedule(self, places: DeferredSemaphore | Failure) -> None:
+        self._turn = None
+        if not isinstance(places, Failure):
+            self._place_in = places
+            if places.waiting:
+                # A release runs the next waiter at once; a long queue would overflow the stack.
+                self._turn = deferLater(self._clock, 0)
+                with suppress(CancelledError):
+                    await self._turn
+                self._turn = None
+            await self.sweep()
+            self._give_up_place()
+        self._due_at = None
+
+    def _give_up_place(self) -> None:
+        places, self._place_in = self._place_in, None
+        if places is not None:
+            places.release()
 
     async def _attempt(self, job: str, work: Callable[[], Awaitable[None]]) -> None:
         if not self.running or self._clock.seconds() < self._limited_until:
@@ -287,13 +290,12 @@ class Poller(Service):
             # A page that is unreadable was answered, and is asked for again in parts.
             self._last_request_failure = None if error.code is Code.response_unreadable else error
             raise
+        finally:
+            self._give_up_place()
         self._last_request_failure = None
         return answer
 
     async def _wait_for_permit(self) -> None:
-        if self._permitted:
-            self._permitted = False
-            return
         # With no session to be had, there will be no request.
         while self.running and not self._identity.session.refuses:
             due_at = self._due_at
@@ -310,5 +312,5 @@ class Poller(Service):
             return
 
     def _leave_queue(self) -> None:
-        for permit in filter(None, [self._turn, *self._permits]):
-            permit.cancel()
+        for waiting in filter(None, [self._turn, *self._permits]):
+            waiting.cancel()

@@ -14,7 +14,7 @@ from email.utils import mktime_tz, parsedate_tz
 from math import ceil
 
 from attrs import define, field, frozen
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, DeferredSemaphore
 from twisted.internet.interfaces import IDelayedCall, IReactorTime
 
 from at_mcp.errors import Code, Refused
@@ -30,7 +30,7 @@ _BURST_SHARE = 0.02
 _RESERVED_SHARE = 0.1
 # So many permits are given before a host whose limit is still unknown is asked for it.
 _PERMITS_ON_TRUST = 16
-_CROWD = 16
+_PLACES = 16
 _WINDOW = re.compile(r";\s*w=([0-9]{1,9})")
 
 
@@ -111,11 +111,13 @@ class HostLimits:
     """
     The rate limits of one host, and the queue of polls and logins that wait for a permit.
 
-    `probe` makes a request that counts in the address's bucket alone.
+    `probe` makes a request that counts in the address's bucket alone. A scheduled sweep holds one
+    of the `places` until it has its first answer.
     """
 
     _clock: IReactorTime
     _probe: Callable[[], Deferred[object]]
+    places: DeferredSemaphore = field(factory=lambda: DeferredSemaphore(_PLACES), init=False)
     _address: Bucket | None = field(default=None, init=False)
     # By account and kind of write.
     _others: dict[tuple[str, str], Bucket] = field(factory=dict, init=False)
@@ -176,11 +178,6 @@ class HostLimits:
                 resets_at=until,
                 sent=False,
             )
-
-    @property
-    def crowded(self) -> bool:
-        """Whether a routine permit would wait behind many others."""
-        return len(self._queues[False]) >= _CROWD
 
     def permit(self, urgent: bool = False) -> Deferred[None]:
         """Fires when polling or a login may make one request. Cancelling it leaves the queue."""

@@ -35,26 +35,41 @@ async def test_the_stream_waits_for_the_last_batch_of_accounts(rig, network, mon
     assert receiver.uris == [missed]
 
 
-@pytest.mark.parametrize("sweep_hangs", ["before", "after"])
-async def test_a_waiting_inbox_gives_a_streamed_mention_without_a_sweep(rig, sweep_hangs):
+def test_few_sweeps_are_under_way_on_a_slow_host_and_each_gets_its_turn(build):
+    host = build(accounts=60, notifications_interval_seconds=5)
+    host.run(5)
+    host.page_seconds = 10
+    host.polls.clear()
+    expected = {host.mention(name=account.id) for account in host.accounts}
+
+    host.run(9)
+    assert len(host.polls) == 16
+    host.run(51)
+    assert set(host.accepted) == expected
+
+
+@pytest.mark.parametrize("mid_sweep", [True, False])
+async def test_a_waiting_inbox_gives_a_streamed_mention_without_a_sweep(rig, mid_sweep):
     bridge = Bridge(rig)
     agent = await rig.agent(jetstream=1, notifications=0, jetstream_url=bridge.url("v1"))
     await bridge.connected()
-    if sweep_hangs == "before":
-        rig.proxy.on("listNotifications", Hold())
+    await agent.call("get_inbox")
+    # For so long, a sweep counts as fresh.
+    await pause(1.1)
+    rig.proxy.clear()
+    rig.proxy.on("listNotifications", sweep := Hold())
     waiting = ensureDeferred(agent.call("get_inbox", wait_seconds=15))
-    await until(lambda: rig.proxy.seen("listNotifications"))
-    if sweep_hangs == "after":
-        rig.proxy.on("listNotifications", Hold())
-        # The sweep that has just been made no longer counts as fresh.
+    await sweep.arrived
+    if not mid_sweep:
+        await sweep.release()
         await pause(1.1)
 
     uri = bridge.mention(agent.person)
 
-    await until(lambda: rig.proxy.seen("getPosts"))
+    await until(lambda: waiting.called, 10)
     result = await waiting
     assert [item["uri"] for item in result["items"]] == [uri]
-    assert ("still being collected" in result.text) == (sweep_hangs == "before")
+    assert ("still being collected" in result.text) == mid_sweep
     assert len(rig.proxy.seen("listNotifications")) == 1
 
 
