@@ -1,6 +1,5 @@
 """The tree of services that runs accounts, whatever front is put on it."""
 
-import gc
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -28,6 +27,7 @@ from at_mcp.toolkit.catalogue import Catalogue
 from at_mcp.toolkit.invocation import Toolbox
 from at_mcp.tools import FAMILIES
 from at_mcp.tools.posting.uploads import prepare_video
+from at_mcp.util.garbage import GarbageSchedule
 from at_mcp.xrpc.endpoints import Route
 from at_mcp.xrpc.http import PooledHttp
 
@@ -74,12 +74,6 @@ class Installation:
         service.setServiceParent(self.tree)
 
 
-def _spare_the_collector() -> None:
-    """Accounts last, and walking thousands of them at each full collection would stall calls."""
-    gc.collect()
-    gc.freeze()
-
-
 def assemble(
     reactor: Any,
     settings: Settings,
@@ -107,18 +101,19 @@ def assemble(
     inbound = Inbound(reactor, runtime, route, background)
     copies = Copies(store.directory / "videos", runtime.in_thread)
     prepare = partial(prepare_video, settings.media_dir)
+    garbage = GarbageSchedule(reactor)
     roster = Roster(
         runtime,
         accounts,
         lambda identity: [*inbound.children(identity), VideoUploads(identity, copies, prepare)],
-        _spare_the_collector if background else lambda: None,
+        garbage.settle if background else lambda: None,
     )
     inbound.wait_for(roster.all)
     toolbox = Toolbox(runtime, CATALOGUE, [Audit(runtime)])
     operations = Operations(roster, inbound, toolbox, is_daemon=background)
     installation = Installation(Tree(), store, roster, inbound, toolbox, operations)
     installation.tree.setName("at-mcp")
-    for service in (store, http, roster, inbound):
+    for service in (garbage, store, http, roster, inbound):
         installation.add(service)
     if background:
         installation.add(Publisher(runtime))

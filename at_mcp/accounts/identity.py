@@ -97,13 +97,16 @@ class IdentityService(MultiService):
         return self.session.problem
 
     async def tokens(self, paced: bool = False) -> Tokens:
+        self._claim_account()
+        return await self.session.current(paced)
+
+    def _claim_account(self) -> None:
         if self.running and not self._owns_account:
             self._lock_problem = self._take_lock()
             self._owns_account = self._lock_problem is None
         if not self._owns_account:
             assert self.problem is not None
             raise self.problem.with_traceback(None)
-        return await self.session.current(paced)
 
     def run(
         self,
@@ -166,17 +169,24 @@ class IdentityService(MultiService):
     @property
     def needs_renewal(self) -> bool:
         """Whether its tokens are due or unproven, with nothing in the background seeing to it."""
-        if not self.running or self._logging_in.running or self.session.refuses:
+        if not self.running or self._is_logging_in or self.session.refuses:
             return False
         return self.session.unproven or self.session.fresh is None
 
     def keep_logging_in(self) -> None:
         """Get working tokens in the background, at the host's pace."""
-        if self.running and not self._logging_in.running:
+        if self.running and not self._is_logging_in:
             self._logging_in.start()
+
+    @property
+    def _is_logging_in(self) -> bool:
+        return self._logging_in.running or self.session.queued
 
     async def _log_in(self) -> float | None:
         try:
+            self._claim_account()
+            if await self.session.queue_up(self.keep_logging_in):
+                return None
             tokens = await self.tokens(paced=True)
             if self.session.unproven:
                 await self.session.renewed(tokens, paced=True)

@@ -69,6 +69,9 @@ class Session:
     _pds: str | None = field(default=None, init=False)
     _paced: bool = field(default=False, init=False)
     _permit: Deferred[None] | None = field(default=None, init=False)
+    # A permit that is waited for before its renewal begins, and whether one has been given.
+    _turn: Deferred[None] | None = field(default=None, init=False)
+    _permitted: bool = field(default=False, init=False)
     _obtained_at: float = field(default=inf, init=False)
     _issued: int = field(default=0, init=False)
     _renewal: SingleFlight[Tokens] = field(factory=SingleFlight, init=False)
@@ -113,6 +116,41 @@ class Session:
         url = self._pds or self._credentials.service or self._runtime.network.pds
         return self._runtime.xrpc.limits(self.host(url))
 
+    @property
+    def queued(self) -> bool:
+        return self._turn is not None
+
+    async def queue_up(self, then: Callable[[], object]) -> bool:
+        """
+        If the first tokens would wait behind a crowd, wait for their permit and call `then`.
+
+        Returns at once, with whether it will. A renewal that has begun takes several times the
+        memory to wait, and thousands may be due at a start.
+        """
+
+        def applies() -> bool:
+            begun = self.tokens or self.problem or self._permitted or self._renewal.running
+            return self.limits.crowded and not (begun or self._closed)
+
+        if not applies():
+            return False
+        saved = await Sessions(self._runtime.database).load(self._credentials.digest)
+        if saved is not None:
+            if not self._due(saved):
+                return False
+            self._pds = saved.pds
+        if applies():
+            self._turn = self.limits.permit().addBoth(self._take_turn, then)
+        return self.queued
+
+    def _take_turn(self, cancelled: object, then: Callable[[], object]) -> None:
+        self._turn, self._permitted = None, not cancelled
+        then()
+
+    def _leave_queue(self) -> None:
+        if self._turn is not None:
+            self._turn.cancel()
+
     async def current(self, paced: bool = False) -> Tokens:
         return self.fresh or await self.renewed(self.tokens, paced)
 
@@ -132,6 +170,7 @@ class Session:
         renewal = self._renewal.join(lambda: self._renew(paced))
         if self._permit is not None and not paced:
             self._permit.cancel()
+        self._leave_queue()
         return await renewal
 
     async def proven(self) -> Tokens:
@@ -217,6 +256,7 @@ class Session:
 
     def close(self) -> None:
         self._closed = True
+        self._leave_queue()
         if self._deadline is not None:
             self._deadline.abort()
         self._renewal.cancel()
@@ -318,6 +358,9 @@ class Session:
         return await self._save(saved, tokens)
 
     async def _keep_pace(self) -> None:
+        if self._permitted:
+            self._permitted = False
+            return
         if self._paced:
             try:
                 self._permit = self.limits.permit()

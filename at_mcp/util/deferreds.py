@@ -206,6 +206,8 @@ class Backoff:
             loop.starttime = self._clock.seconds()
         elif loop.running:
             loop.stop()
+            # Each of thousands of idle accounts would keep two.
+            self._loop = None
 
 
 @define

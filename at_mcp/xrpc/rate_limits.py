@@ -179,6 +179,11 @@ class HostLimits:
                 sent=False,
             )
 
+    @property
+    def crowded(self) -> bool:
+        """Whether a routine permit would wait behind more than the sweeps that have places."""
+        return len(self._queues[False]) > _PLACES
+
     def permit(self, urgent: bool = False) -> Deferred[None]:
         """Fires when polling or a login may make one request. Cancelling it leaves the queue."""
         queue = self._queues[urgent]

@@ -1,10 +1,15 @@
 """What keeps an installation of thousands of accounts quick, shown on a few."""
 
+import gc
+import weakref
+
 import pytest
 from twisted.internet.defer import ensureDeferred
+from twisted.internet.task import Clock
 
 from at_mcp.accounts import roster
 from at_mcp.admin import status_page
+from at_mcp.util.garbage import GarbageSchedule
 from support.control import get
 from support.jetstream import Bridge
 from support.network import on_the_fake
@@ -46,6 +51,28 @@ def test_few_sweeps_are_under_way_on_a_slow_host_and_each_gets_its_turn(build):
     assert len(host.polls) == 16
     host.run(51)
     assert set(host.accepted) == expected
+
+
+def test_once_settled_young_garbage_goes_by_the_clock_and_old_garbage_rarely():
+    class Knot:
+        def __init__(self):
+            self.itself = self
+
+    schedule, thresholds = GarbageSchedule(clock := Clock()), gc.get_threshold()
+    schedule.startService()
+    try:
+        schedule.settle()
+        young, old = weakref.ref(Knot()), weakref.ref(kept := Knot())
+        clock.advance(0.25)
+        del kept
+        clock.pump([0.25] * 100)
+        assert young() is None and old() is not None
+        clock.pump([0.25] * 2400)
+        assert old() is None
+    finally:
+        schedule.stopService()
+        gc.unfreeze()
+    assert gc.get_threshold() == thresholds
 
 
 @pytest.mark.parametrize("mid_sweep", [True, False])
