@@ -84,6 +84,9 @@ class IssuedGrant(Grant):
         return {name: value for name, value in _entry(self).items() if name != "digest"}
 
 
+_KEYS = frozenset(fields_dict(IssuedGrant))
+
+
 def grant_name(text: str) -> str:
     name = " ".join(text.split())
     if not (name.isprintable() and 0 < len(name) <= _LONGEST_NAME):
@@ -163,7 +166,7 @@ class GrantFile:
 
     def _grant(self, entry: Json) -> IssuedGrant:
         # A misspelt `expires_at` must not give a grant that never expires.
-        check_keys(entry, fields_dict(IssuedGrant))
+        check_keys(entry, _KEYS)
         grant = msgspec.convert(entry, IssuedGrant)
         if grant.expires_at is not None:
             parse_time(grant.expires_at)

@@ -55,17 +55,29 @@ class Metrics:
         self._seconds.labels(tool).observe(outcome.seconds)
 
     def render(self, rows: list[Json], stream: Json | None) -> bytes:
-        return generate_latest(self._registry) + generate_latest(_StatusCollector(rows, stream))
+        # One by one, since the lines of all would be held as strings at once.
+        families = map(_Family, _Status(rows, stream).families())
+        return b"".join([generate_latest(self._registry), *map(generate_latest, families)])
 
 
 @frozen
-class _StatusCollector:
+class _Family:
+    """A collector of one metric."""
+
+    _metric: Metric
+
+    def collect(self) -> Iterator[Metric]:
+        yield self._metric
+
+
+@frozen
+class _Status:
     """One reading of the accounts' status and the stream's, as Prometheus metrics."""
 
     _rows: list[Json]
     _stream: Json | None
 
-    def collect(self) -> Iterator[Metric]:
+    def families(self) -> Iterator[Metric]:
         for name, (meaning, read) in _OF_AN_ACCOUNT.items():
             gauge = GaugeMetricFamily(f"at_mcp_{name}", meaning, labels=["account"])
             for row in self._rows:

@@ -177,7 +177,7 @@ class Backoff:
     def start(self) -> None:
         """Attempt now."""
         self.reset()
-        self._loop = loop = LoopingCall(lambda: ensureDeferred(self._once(loop)))
+        self._loop = loop = LoopingCall(lambda: ensureDeferred(self._once()))
         loop.clock = self._clock
         self._ended = loop.start(self._shortest)
 
@@ -191,7 +191,10 @@ class Backoff:
             self._loop.stop()
         return self._ended
 
-    async def _once(self, loop: LoopingCall) -> None:
+    async def _once(self) -> None:
+        # Not an argument: a loop that referred to itself would be left for the garbage collector.
+        loop = self._loop
+        assert loop is not None
         try:
             least, self.fault = await self._attempt(), None
         except Exception:

@@ -1,6 +1,9 @@
 """Keeping the garbage collector's pauses short in a process with thousands of accounts."""
 
+import ctypes
 import gc
+import sys
+from contextlib import suppress
 
 from twisted.application.service import Service
 from twisted.internet.interfaces import IReactorTime
@@ -9,6 +12,7 @@ from twisted.internet.task import LoopingCall
 _YOUNG_SECONDS = 0.25
 _FULL_SECONDS = 600
 _NEVER = 2**30
+_M_MMAP_THRESHOLD, _LARGE_BYTES = -3, 512 * 1024
 
 
 class GarbageSchedule(Service):
@@ -34,6 +38,7 @@ class GarbageSchedule(Service):
         if self.running and not self._loop.running:
             self._thresholds = gc.get_threshold()
             gc.set_threshold(*self._thresholds[:2], _NEVER)
+            _give_back_large_buffers()
             self._loop.start(_YOUNG_SECONDS, now=False)
 
     def stopService(self) -> None:
@@ -45,3 +50,10 @@ class GarbageSchedule(Service):
     def _collect(self) -> None:
         self._rounds += 1
         gc.collect(1 if self._rounds % (_FULL_SECONDS / _YOUNG_SECONDS) else 2)
+
+
+def _give_back_large_buffers() -> None:
+    """Otherwise glibc keeps, for each thread, the megabytes of the longest page it has built."""
+    if sys.platform == "linux":
+        with suppress(AttributeError):
+            ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BYTES)

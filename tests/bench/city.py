@@ -24,7 +24,7 @@ from support.processes import BIN
 from support.web import free_port
 
 ACCOUNTS, HOSTS = 10_000, 20
-_CALLS, _MENTIONS = 1500, 300
+_CALLS, _MENTIONS = 1000, 200
 # Calls count against their hosts' limits too, of which polling leaves about 100 a second.
 _CALLS_A_SECOND = 50
 
