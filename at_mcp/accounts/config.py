@@ -235,7 +235,7 @@ def _entry(account: AccountConfig) -> Json:
     entry: Json = {"id": account.id, "did": account.did}
     entry |= {"handle": login.handle, "password": login.password, "service": login.service}
     if delivery is not UNSET:
-        entry["delivery"] = delivery and {"url": delivery.url, "token_file": delivery.token_file}
+        entry["delivery"] = delivery and asdict(delivery, recurse=False)
     if account.events != Queue.all.value:
         entry["events"] = list(account.events)
     if quota := account.write_quota.given():
