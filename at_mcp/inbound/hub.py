@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 from itertools import count
-from math import sqrt
 from typing import TYPE_CHECKING, Any
 
 from attrs import asdict
@@ -24,13 +23,11 @@ from at_mcp.store.chat import ChatPositions
 from at_mcp.store.checkpoints import Checkpoints
 from at_mcp.store.outbox import MESSAGE, EventStatus, LaneState, Outbox
 from at_mcp.store.stream import StreamProgress
+from at_mcp.util import deferreds
 from at_mcp.xrpc.endpoints import Route
 
 if TYPE_CHECKING:
     from at_mcp.inbound.jetstream import Jetstream
-
-# Its multiples, modulo one, start at 0 and stay evenly spread however many are taken.
-_GOLDEN = (sqrt(5) - 1) / 2
 
 
 class Inbound(MultiService):
@@ -55,7 +52,7 @@ class Inbound(MultiService):
         )
         self._checkpoints = Checkpoints(runtime.database, self._outbox)
         self._chat = ChatPositions(runtime.database, self._outbox)
-        self._phases = (number * _GOLDEN % 1 for number in count())
+        self._phases = map(deferreds.phase, count())
         self._stream: Jetstream | None = None
         if background and settings.jetstream:
             from at_mcp.inbound import jetstream

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Hashable, Iterable
 from contextlib import asynccontextmanager
+from math import sqrt
 from typing import Any, Generic, TypeVar
 
 from attrs import define, field
@@ -15,6 +16,11 @@ from at_mcp.errors import CallError, Code
 
 T = TypeVar("T")
 Pending = Coroutine[Any, Any, T] | Deferred[T]
+
+
+def phase(number: int) -> float:
+    """A fraction of an interval. They start at 0, and stay evenly spread however many are taken."""
+    return number * (sqrt(5) - 1) / 2 % 1
 
 
 class OutOfTime(CallError):

@@ -16,6 +16,7 @@ from at_mcp.errors import Code, CredentialRefused, Indeterminate, Refused, Unrea
 from at_mcp.protocol.network import CHAT
 from at_mcp.protocol.syntax import Json, format_time, is_loopback
 from at_mcp.util import codec
+from at_mcp.util.deferreds import phase
 from at_mcp.util.escaping import excerpt
 from at_mcp.xrpc import chat
 from at_mcp.xrpc.http import Answer, AnswerLost, AnswerTooLarge, Http, NeverSent, Request
@@ -78,7 +79,8 @@ class Xrpc:
 
     def limits(self, host: Host) -> HostLimits:
         if (limits := self._limits.get(host.url)) is None:
-            limits = self._limits[host.url] = HostLimits(self.clock, lambda: self._probe(host))
+            limits = HostLimits(self.clock, lambda: self._probe(host), phase(len(self._limits)))
+            self._limits[host.url] = limits
         return limits
 
     def check_room(self, host: Host, account: str, method: str, body: Json | Blob) -> None:

@@ -117,6 +117,8 @@ class HostLimits:
 
     _clock: IReactorTime
     _probe: Callable[[], Deferred[object]]
+    # The fraction of a step by which its permits are put off, so that hosts' do not come together.
+    _phase: float = 0
     places: DeferredSemaphore = field(factory=lambda: DeferredSemaphore(_PLACES), init=False)
     _address: Bucket | None = field(default=None, init=False)
     # By account and kind of write.
@@ -249,7 +251,7 @@ class HostLimits:
         assert self._address is not None
         limit, now = self._address.limit, self._clock.seconds()
         kept = self._address.wait_for(limit * _RESERVED_SHARE, now)
-        excess = self._debt + 1 - max(limit * _BURST_SHARE, 1)
+        excess = self._debt + 1 - max(limit * _BURST_SHARE - self._phase, 1)
         # To the millisecond, since a timer for less might not move a clock at all.
         return round(max(kept, excess / rate, 0), 3)
 
