@@ -3,7 +3,6 @@
 from random import Random
 
 from attrs import Factory, field, frozen
-from twisted.internet.defer import DeferredSemaphore
 from twisted.internet.interfaces import IReactorTime
 from twisted.internet.threads import deferToThread
 
@@ -16,7 +15,6 @@ from at_mcp.xrpc.client import Xrpc
 from at_mcp.xrpc.http import Http
 
 CALL_SECONDS = 20
-_LOGINS_AT_ONCE = 16
 
 
 @frozen
@@ -24,7 +22,7 @@ class Runtime:
     """
     The settings, clock, HTTP client and state that every account is given.
 
-    `logins` limits how many of them log in at once. `in_thread` runs what would block.
+    `in_thread` runs what would block.
     """
 
     settings: Settings
@@ -33,7 +31,6 @@ class Runtime:
     database: Database
     locks: AccountLocks
     random: Random = field(factory=Random)
-    logins: DeferredSemaphore = field(factory=lambda: DeferredSemaphore(_LOGINS_AT_ONCE))
     in_thread: InThread = deferToThread
     xrpc: Xrpc = field(
         default=Factory(lambda self: Xrpc(self.http, self.clock), takes_self=True), init=False

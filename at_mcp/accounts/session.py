@@ -14,8 +14,10 @@ While it is refused or away, calls fail here with its `problem`, and no request 
 stay saved, but as due, so that a restart finds the same out with a refresh before any login.
 """
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from math import ceil, inf
+from typing import Any
 
 from attrs import define, evolve, field
 from twisted.internet.defer import CancelledError, Deferred
@@ -340,7 +342,7 @@ class Session:
                 # What was wrong with them is not saved, and only a look-up would show a move.
                 self._suspect_move_at = -inf
         await self._keep_pace()
-        async with self._runtime.logins:
+        async with self._among_few():
             login = self._login(old)
             try:
                 tokens = await login.run()
@@ -361,17 +363,34 @@ class Session:
         if self._permitted:
             self._permitted = False
             return
-        if self._paced:
-            try:
-                self._permit = self.limits.permit()
-                await self._permit
-                return
-            except CancelledError:
-                if self._closed:
-                    raise
-            finally:
-                self._permit = None
-        self.limits.charge()
+        if not await self._wait_if_paced(self.limits.permit):
+            self.limits.charge()
+
+    @asynccontextmanager
+    async def _among_few(self) -> AsyncIterator[None]:
+        """A paced renewal is one of the few that its host is sent at once."""
+        logins = self.limits.logins
+        held = await self._wait_if_paced(logins.acquire)
+        try:
+            yield
+        finally:
+            if held:
+                logins.release()
+
+    async def _wait_if_paced(self, ask: Callable[[], Deferred[Any]]) -> bool:
+        """False if a call needs the tokens, or comes to meanwhile."""
+        if not self._paced:
+            return False
+        try:
+            self._permit = ask()
+            await self._permit
+        except CancelledError:
+            if self._closed:
+                raise
+            return False
+        finally:
+            self._permit = None
+        return True
 
     def _login(self, old: Tokens | None) -> Login:
         now, away = self._now(), self._away

@@ -21,6 +21,7 @@ from at_mcp.accounts.message_access import discreetly
 from at_mcp.errors import CallError, Code
 from at_mcp.inbound.chat_log import ChatLog
 from at_mcp.inbound.faults import RecentFault
+from at_mcp.inbound.places import Place
 from at_mcp.inbound.webhooks import messages_on, uses_inbox
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.syntax import Json
@@ -65,12 +66,13 @@ class ChatPoller(Service):
             self._ask,
             arrived,
         )
-        self._loop = LoopingCall(self.sweep)
+        self._loop = LoopingCall(self._fall_due)
         self._loop.clock = self._clock
         self._first: IDelayedCall | None = None
         self._sweeping: SingleFlight[None] = SingleFlight()
         self._last_failure = RecentFault(self._clock)
         self._permit: Deferred[None] | None = None
+        self._place = Place(identity, self.name)
         self._urgent = False
         self._paused_until = self._began_at = -inf
         self._pause = _FIRST_PAUSE
@@ -122,6 +124,11 @@ class ChatPoller(Service):
             self._urgent = True
             await self.sweep()
 
+    def _fall_due(self) -> Deferred[None]:
+        if self._sweeping.running or not self.on:
+            return self.sweep()
+        return self._place.run(self.sweep)
+
     async def _open(self) -> ChatPosition | None:
         identity, since = self._identity, self._clock.seconds() - self._look_back
         inbox = uses_inbox(self._settings, identity.account)
@@ -172,12 +179,14 @@ class ChatPoller(Service):
                 continue
             finally:
                 self._permit = None
-        answer: Json = await self._identity.run(
-            Caller(Grant.trusted("poller", messages=True), background=True),
-            lambda call: call.query(method, **parameters),
-        )
+        with self._place.requesting():
+            answer: Json = await self._identity.run(
+                Caller(Grant.trusted("poller", messages=True), background=True),
+                lambda call: call.query(method, **parameters),
+            )
         return answer
 
     def _leave_queue(self) -> None:
+        self._place.leave_queue()
         if self._permit is not None:
             self._permit.cancel()

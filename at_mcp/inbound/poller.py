@@ -8,36 +8,27 @@ When an account's notifications are collected; `sweep.py` has how. It never mark
 
 Each request waits for its host's permit. The first of a scheduled sweep waits behind the other
 accounts', which is what stretches the interval on a crowded host; any other is urgent. A
-scheduled sweep does not even begin until it has one of the host's few places. So however slow the
-host or this machine, few are under way, and the rest wait at almost no cost in memory.
+scheduled sweep does not even begin until it has a place; `places.py` says why.
 
 An inbox's backlog of reactions is read apart from the sweep that found it, so that however long it
 is, the next sweep can bring a new mention.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from math import inf
-from typing import Any
 
 from twisted.application.service import Service
-from twisted.internet.defer import (
-    CancelledError,
-    Deferred,
-    DeferredList,
-    DeferredSemaphore,
-    ensureDeferred,
-)
+from twisted.internet.defer import CancelledError, Deferred, DeferredList
 from twisted.internet.interfaces import IDelayedCall
-from twisted.internet.task import LoopingCall, deferLater
+from twisted.internet.task import LoopingCall
 from twisted.logger import Logger
-from twisted.python.failure import Failure
 
 from at_mcp.accounts.call import Caller
 from at_mcp.accounts.grants import Grant
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.errors import CallError, Code
 from at_mcp.inbound.faults import RecentFault
+from at_mcp.inbound.places import Place
 from at_mcp.inbound.sweep import OVERLAP_SECONDS, Sweeper
 from at_mcp.inbound.webhooks import uses_inbox
 from at_mcp.protocol.methods import Method
@@ -101,9 +92,7 @@ class Poller(Service):
         # When a scheduled sweep that has yet to make a request was due, and the last one's delay.
         self._due_at: float | None = None
         self._delay = 0.0
-        # A scheduled sweep's wait for a place, and the places of which it holds one.
-        self._turn: Deferred[Any] | None = None
-        self._place_in: DeferredSemaphore | None = None
+        self._place = Place(identity, self.name)
 
     @property
     def problem(self) -> CallError | None:
@@ -137,7 +126,7 @@ class Poller(Service):
 
     @property
     def stretched_interval(self) -> int | None:
-        """The seconds between sweeps, if the host's rate limit makes them more than were set."""
+        """The seconds between sweeps, if a crowded or slow host makes them more than were set."""
         waiting = 0 if self._due_at is None else self._clock.seconds() - self._due_at
         missed = int(max(self._delay, waiting) // self._interval)
         return (missed + 1) * self._interval if missed else None
@@ -183,7 +172,7 @@ class Poller(Service):
 
     def refill(self) -> None:
         """A webhook has emptied the lane, and need not wait for the schedule to get its backlog."""
-        if self._behind and self.problem is None and self._turn is None:
+        if self._behind and self.problem is None and not self._place.awaited:
             self.sweep(_JUST_NOW_SECONDS)
 
     def read_reactions(self) -> Deferred[None]:
@@ -195,27 +184,10 @@ class Poller(Service):
         if self._sweeping.running:
             return self.sweep()
         self._due_at = self._clock.seconds()
-        self._turn = turn = self._identity.session.limits.places.acquire()
-        return turn.addBoth(lambda outcome: ensureDeferred(self._sweep_on_schedule(outcome)))
+        return self._place.run(self.sweep).addCallback(self._no_longer_due)
 
-    async def _sweep_on_schedule(self, places: DeferredSemaphore | Failure) -> None:
-        self._turn = None
-        if not isinstance(places, Failure):
-            self._place_in = places
-            if places.waiting:
-                # A release runs the next waiter at once; a long queue would overflow the stack.
-                self._turn = deferLater(self._clock, 0)
-                with suppress(CancelledError):
-                    await self._turn
-                self._turn = None
-            await self.sweep()
-            self._give_up_place()
+    def _no_longer_due(self, _: None) -> None:
         self._due_at = None
-
-    def _give_up_place(self) -> None:
-        places, self._place_in = self._place_in, None
-        if places is not None:
-            places.release()
 
     async def _attempt(self, job: str, work: Callable[[], Awaitable[None]]) -> None:
         if not self.running or self._clock.seconds() < self._limited_until:
@@ -282,16 +254,15 @@ class Poller(Service):
             self._newest_asked_at = self._clock.seconds()
         method = Method.appview("notification.listNotifications")
         try:
-            answer: Json = await self._identity.run(
-                Caller(Grant.trusted("poller"), background=True),
-                lambda call: call.query(method, limit=limit, reasons=reasons, cursor=cursor),
-            )
+            with self._place.requesting():
+                answer: Json = await self._identity.run(
+                    Caller(Grant.trusted("poller"), background=True),
+                    lambda call: call.query(method, limit=limit, reasons=reasons, cursor=cursor),
+                )
         except CallError as error:
             # A page that is unreadable was answered, and is asked for again in parts.
             self._last_request_failure = None if error.code is Code.response_unreadable else error
             raise
-        finally:
-            self._give_up_place()
         self._last_request_failure = None
         return answer
 
@@ -312,5 +283,6 @@ class Poller(Service):
             return
 
     def _leave_queue(self) -> None:
-        for waiting in filter(None, [self._turn, *self._permits]):
-            waiting.cancel()
+        self._place.leave_queue()
+        for permit in list(self._permits):
+            permit.cancel()

@@ -8,8 +8,8 @@ only the account and the kind of write whose answer showed it.
 """
 
 import re
-from collections import deque
-from collections.abc import Callable, Mapping
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from math import ceil
 
@@ -31,6 +31,7 @@ _RESERVED_SHARE = 0.1
 # So many permits are given before a host whose limit is still unknown is asked for it.
 _PERMITS_ON_TRUST = 16
 _PLACES = 16
+_LOGINS_AT_ONCE = 8
 _WINDOW = re.compile(r";\s*w=([0-9]{1,9})")
 
 
@@ -112,14 +113,20 @@ class HostLimits:
     The rate limits of one host, and the queue of polls and logins that wait for a permit.
 
     `probe` makes a request that counts in the address's bucket alone. A scheduled sweep holds one
-    of the `places` until it has its first answer.
+    of the `places` for its kind until it has its first answer, and a paced renewal one of the
+    `logins`. They are the host's own, so that one which hangs holds up no other.
     """
 
     _clock: IReactorTime
     _probe: Callable[[], Deferred[object]]
     # The fraction of a step by which its permits are put off, so that hosts' do not come together.
     _phase: float = 0
-    places: DeferredSemaphore = field(factory=lambda: DeferredSemaphore(_PLACES), init=False)
+    places: Mapping[Hashable, DeferredSemaphore] = field(
+        factory=lambda: defaultdict(lambda: DeferredSemaphore(_PLACES)), init=False
+    )
+    logins: DeferredSemaphore = field(
+        factory=lambda: DeferredSemaphore(_LOGINS_AT_ONCE), init=False
+    )
     _address: Bucket | None = field(default=None, init=False)
     # By account and kind of write.
     _others: dict[tuple[str, str], Bucket] = field(factory=dict, init=False)
@@ -183,7 +190,7 @@ class HostLimits:
 
     @property
     def crowded(self) -> bool:
-        """Whether a routine permit would wait behind more than the sweeps that have places."""
+        """Whether a routine permit would wait behind more than one kind of sweep has places."""
         return len(self._queues[False]) > _PLACES
 
     def permit(self, urgent: bool = False) -> Deferred[None]:

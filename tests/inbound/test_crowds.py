@@ -4,15 +4,23 @@ import gc
 import weakref
 
 import pytest
-from twisted.internet.defer import ensureDeferred
-from twisted.internet.task import Clock
+from attrs import evolve
+from twisted.internet.defer import Deferred, ensureDeferred
+from twisted.internet.task import Clock, deferLater
 
 from at_mcp.accounts import roster
+from at_mcp.accounts.config import AccountConfig, Credentials
 from at_mcp.admin import status_page
+from at_mcp.limits import Limits
+from at_mcp.store.outbox import KINDS
 from at_mcp.util.garbage import GarbageSchedule
+from support import hosting
+from support.chat import CHAT_DID
+from support.clockwork import HOST, now_or_never
 from support.control import get
 from support.jetstream import Bridge
 from support.network import on_the_fake
+from support.pds import PASSWORD
 from support.proxy import Hold
 from support.timing import pause, until
 from support.web import free_port
@@ -45,12 +53,119 @@ def test_few_sweeps_are_under_way_on_a_slow_host_and_each_gets_its_turn(build):
     host.run(5)
     host.page_seconds = 10
     host.polls.clear()
-    expected = {host.mention(name=account.id) for account in host.accounts}
+    expected = [host.mention(name=account.id) for account in host.accounts]
 
     host.run(9)
     assert len(host.polls) == 16
     host.run(51)
-    assert set(host.accepted) == expected
+    assert len(host.accepted) == len(expected)
+
+
+def hang(host, which):
+    """From now on, the requests that `which` picks get no answer."""
+    send = host.send
+    host.send = lambda request: Deferred() if which(host.pds.read(request)) else send(request)
+
+
+def with_messages(host):
+    host.stop()
+    host.settings = evolve(host.settings, network=evolve(host.settings.network, chat_did=CHAT_DID))
+    for number, account in enumerate(host.accounts):
+        login = evolve(
+            account.credentials, password=host.pds.homes[account.did].make_password(HOST, True)
+        )
+        limits = Limits(messages="reply")
+        host.accounts[number] = evolve(account, credentials=login, limits=limits, events=KINDS)
+    host.start()
+
+
+def test_a_crowds_messages_leave_its_notifications_half_of_the_permits(build):
+    with_messages(host := build(accounts=150, limits=hosting.Limits((1000, 300))))
+    host.run(900)
+    host.asked.clear()
+    expected = [host.mention(name=account.id) for account in host.accounts]
+
+    host.run(300)
+
+    assert len(host.accepted) == len(expected)
+    assert host.asked.count("getLog") >= 150
+
+
+def test_a_chat_service_that_hangs_takes_no_place_from_notifications(build):
+    with_messages(host := build(accounts=60, notifications_interval_seconds=5))
+    hang(host, lambda asked: asked.proxy and asked.proxy.startswith(CHAT_DID))
+    host.run(10)
+    expected = [host.mention(name=account.id) for account in host.accounts]
+
+    host.run(6)
+
+    assert len(host.accepted) == len(expected)
+
+
+def test_accounts_that_hang_delay_their_neighbour_for_one_round_only(build):
+    host = build(accounts=80, notifications_interval_seconds=5)
+    hang(host, lambda asked: asked.method == "listNotifications" and asked.did != "did:plc:a0")
+    host.run(150)
+
+    for _ in range(10):
+        mention = host.mention()
+        host.run(6)
+        assert host.accepted[-1:] == [mention]
+
+
+def test_a_host_whose_logins_hang_holds_up_no_login_at_another(build):
+    host, other = build(notifications=False), "http://127.0.0.1:11"
+    hang(host, lambda asked: asked.host == other and asked.method == "createSession")
+    homes = [host.pds.register(f"b{number}", other) for number in range(60)]
+    homes.append(host.pds.register("late", HOST))
+    added = [
+        AccountConfig(home.did[8:], home.did, Credentials(home.handle, PASSWORD, home.host))
+        for home in homes
+    ]
+    now_or_never(host.roster.reconcile([*host.accounts, *added]))
+
+    assert "uri" in host.call("post", text="hello", account="late") and host.elapsed < 1
+
+
+def test_a_calls_login_goes_ahead_of_a_crowds_on_a_slow_host_with_no_limit(build):
+    host = build(accounts=200, notifications=False)
+    host.stop()
+    host.database.sql.execute("DELETE FROM sessions")
+    send, begun = host.send, []
+
+    async def slowly(request):
+        if request.url.endswith("createSession"):
+            begun.append(request)
+            await deferLater(host.clock, 2)
+        return await send(request)
+
+    host.send = slowly
+    host.start()
+    assert len(begun) <= 16
+
+    assert "uri" in host.call("post", text="hello", account="a199") and host.elapsed < 3
+    host.run(60)
+    assert len(begun) == 200 and all(each.ready for each in host.roster)
+
+
+def test_sweeps_that_are_stopped_or_asked_for_as_they_wait_leave_every_place_free(build):
+    host = build(accounts=60, inbox=True, notifications_interval_seconds=5)
+    for account in host.accounts:
+        host.call("get_inbox", account=account.id)
+    host.page_seconds = 3
+    for account in host.accounts[::4]:
+        host.call("get_inbox", account=account.id)
+    for kept in (40, 20):
+        now_or_never(host.roster.reconcile(host.accounts[:kept]))
+        host.run(1)
+    host.page_seconds = 0
+    host.run(20)
+    host.page_seconds = 10
+    host.polls.clear()
+
+    host.run(9)
+
+    assert len(host.polls) == 16
 
 
 def test_once_settled_young_garbage_goes_by_the_clock_and_old_garbage_rarely():
