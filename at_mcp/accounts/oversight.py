@@ -1,4 +1,4 @@
-"""Holding an account under at_mcp-stdio to the pause and limits that the daemon has for its DID."""
+"""Holding an account under at_mcp-stdio to the daemon's pause, limits and quota for its DID."""
 
 from functools import reduce
 from pathlib import Path
@@ -8,15 +8,21 @@ from twisted.application.service import Service
 from twisted.internet.defer import DeferredLock
 from twisted.logger import Logger
 
-from at_mcp.accounts.config import AccountConfig, load_accounts
+from at_mcp.accounts.config import AccountConfig, AccountQuota, load_accounts
 from at_mcp.accounts.identity import IdentityService
 from at_mcp.accounts.runtime import Runtime
 from at_mcp.errors import CallError, Code, SetupError
 from at_mcp.limits import Limits, parse_limits
+from at_mcp.settings import Settings
 from at_mcp.store.database import STATE_FILE
 from at_mcp.store.oversight import DaemonState, Handover, StdioPause, read_daemon_state
+from at_mcp.store.quota import Quota
 
 _log = Logger()
+
+
+def _quota_of(settings: Settings) -> Quota:
+    return Quota(settings.write_limit, settings.write_window_seconds)
 
 
 class Publisher(Service):
@@ -28,7 +34,7 @@ class Publisher(Service):
     def startService(self) -> None:
         super().startService()
         settings, handover = self._runtime.settings, Handover(self._runtime.database)
-        handover.publish(settings.accounts_file, settings.limits).addErrback(
+        handover.publish(settings.accounts_file, settings.limits, _quota_of(settings)).addErrback(
             lambda failure: _log.failure("The limits were not saved for at_mcp-stdio.", failure)
         )
 
@@ -48,25 +54,31 @@ class Overseer(Service):
         identity, runtime = self._identity, self._runtime
         async with self._looking:
             try:
-                theirs, limits = await runtime.in_thread(self._read)
+                theirs, limits, quota = await runtime.in_thread(self._read)
             except (SetupError, OSError, ValueError) as error:
                 reason = f"The daemon's pause and limits for this account cannot be read: {error}"
                 raise CallError(Code.state_unavailable, reason) from None
             identity.paused_at = theirs.paused_at
-            identity.account = evolve(identity.account, limits=limits)
-            if theirs.budgets or theirs.thread_posts:
+            own = AccountQuota(quota.limit, quota.window_seconds)
+            identity.account = evolve(identity.account, limits=limits, write_quota=own)
+            if theirs.quota or theirs.budgets or theirs.thread_posts:
                 now = runtime.clock.seconds()
                 await Handover(runtime.database).take_up(identity.did, theirs, limits, now)
 
-    def _read(self) -> tuple[DaemonState, Limits]:
+    def _read(self) -> tuple[DaemonState, Limits, Quota]:
         settings = self._runtime.settings
         theirs = read_daemon_state(settings.state_dir / STATE_FILE, self._identity.did)
         default = parse_limits(theirs.default_limits) if theirs.default_limits else settings.limits
         paths = {settings.accounts_file, Path(theirs.accounts_file or settings.accounts_file)}
-        found = [each.limits or default for path in paths for each in self._entries(path)]
+        found = [each for path in paths for each in self._entries(path)]
         if not found and theirs.paused_at is None:
             theirs = evolve(theirs, paused_at=StdioPause(settings.state_dir).since)
-        return theirs, reduce(Limits.within, found, settings.limits)
+        limits = reduce(Limits.within, (each.limits or default for each in found), settings.limits)
+        quota = _quota_of(settings)
+        usual = theirs.default_quota or quota
+        for own in (each.write_quota for each in found):
+            quota = quota.within(evolve(usual, **own.given()))
+        return theirs, limits, quota
 
     def _entries(self, path: Path) -> list[AccountConfig]:
         """The DID's entry, if any. A file of thousands is parsed again only when it changes."""

@@ -6,15 +6,16 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from attrs import field, frozen
+from attrs import astuple, field, frozen
 
 from at_mcp.errors import SetupError
 from at_mcp.limits import Limits
 from at_mcp.store.budgets import window
 from at_mcp.store.database import Table, transaction
+from at_mcp.store.quota import Quota, add_spent
 from at_mcp.util.files import write_private
 
-_ACCOUNTS_FILE, _LIMITS = "accounts file", "default limits"
+_ACCOUNTS_FILE, _LIMITS, _QUOTA = "accounts file", "default limits", "default quota"
 
 
 @frozen
@@ -23,7 +24,9 @@ class DaemonState:
 
     accounts_file: str | None = None
     default_limits: str | None = None
+    default_quota: Quota | None = None
     paused_at: float | None = None
+    quota: tuple[int, float] | None = None
     budgets: list[tuple[str, int, float]] = field(factory=list)
     thread_posts: list[tuple[Any, ...]] = field(factory=list)
 
@@ -45,12 +48,14 @@ def _read(path: Path, did: str) -> DaemonState:
             query = f"SELECT {columns} FROM {table} WHERE did = ?"
             return sql.execute(query, (did,)).fetchall() if table in tables else []
 
-        names = (_ACCOUNTS_FILE, _LIMITS)
-        facts = dict(sql.execute("SELECT name, value FROM facts WHERE name IN (?, ?)", names))
+        names = (_ACCOUNTS_FILE, _LIMITS, _QUOTA)
+        facts = dict(sql.execute("SELECT name, value FROM facts WHERE name IN (?, ?, ?)", names))
         return DaemonState(
             facts.get(_ACCOUNTS_FILE),
             facts.get(_LIMITS),
+            Quota(*json.loads(facts[_QUOTA])) if _QUOTA in facts else None,
             next((since for (since,) in rows("pauses", "since")), None),
+            next(iter(rows("quota", "used, ends_at")), None),
             rows("budgets", "key, used, opened_at"),
             rows("thread_posts", "did, origin, uri, root, at"),
         )
@@ -93,9 +98,15 @@ class Handover(Table):
     """What passes from the daemon's state to that of at_mcp-stdio."""
 
     @transaction
-    def publish(self, sql: sqlite3.Connection, accounts_file: Path, limits: Limits) -> None:
+    def publish(
+        self, sql: sqlite3.Connection, accounts_file: Path, limits: Limits, quota: Quota
+    ) -> None:
         """The daemon's side: what only its environment says."""
-        facts = {_ACCOUNTS_FILE: str(accounts_file), _LIMITS: str(limits)}
+        facts = {
+            _ACCOUNTS_FILE: str(accounts_file),
+            _LIMITS: str(limits),
+            _QUOTA: json.dumps(astuple(quota)),
+        }
         sql.executemany("REPLACE INTO facts VALUES (?, ?)", facts.items())
 
     @transaction
@@ -106,17 +117,25 @@ class Handover(Table):
         sql.executemany(
             "INSERT OR IGNORE INTO thread_posts VALUES (?, ?, ?, ?, ?)", theirs.thread_posts
         )
+        used, ends_at = theirs.quota or (0, 0)
+        if ends_at > now and (more := _newly_spent(sql, did, "quota", used, ends_at)):
+            add_spent(sql, did, more, ends_at, now)
         for key, used, opened_at in theirs.budgets:
             budget = limits.budgets.get(key)
             if budget is None or opened_at + budget.window_seconds <= now:
                 continue
-            name = f"taken up of {key} by {did}"
-            row = sql.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
-            taken, taken_at = json.loads(row[0]) if row else (0, None)
-            if (more := used - (taken if taken_at == opened_at else 0)) > 0:
+            if more := _newly_spent(sql, did, key, used, opened_at):
                 ours, ours_at = window(sql, did, key, budget, now)
                 # Two windows become one, which lasts as long as the later.
                 merged = (did, key, ours + more, max(ours_at, opened_at) if ours else opened_at)
                 sql.execute("REPLACE INTO budgets VALUES (?, ?, ?, ?)", merged)
-                mark = json.dumps([used, opened_at])
-                sql.execute("REPLACE INTO facts VALUES (?, ?)", (name, mark))
+
+
+def _newly_spent(sql: sqlite3.Connection, did: str, key: str, used: int, window_at: float) -> int:
+    """How much of `used` was not taken up before. `window_at` tells one window from the next."""
+    name = f"taken up of {key} by {did}"
+    row = sql.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+    taken, taken_at = json.loads(row[0]) if row else (0, None)
+    if more := max(0, used - (taken if taken_at == window_at else 0)):
+        sql.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps([used, window_at])))
+    return more

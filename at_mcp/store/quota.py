@@ -22,6 +22,10 @@ class Quota:
     limit: int
     window_seconds: int
 
+    def within(self, other: "Quota") -> "Quota":
+        """The quota that allows nothing which either of these forbids."""
+        return Quota(min(self.limit, other.limit), max(self.window_seconds, other.window_seconds))
+
 
 @frozen
 class QuotaUsage:
@@ -53,6 +57,12 @@ def _after(sql: Connection, did: str, quota: Quota, slots: int, now: float) -> t
             retry_after=ceil(ends_at - now),
         )
     return used + slots, ends_at
+
+
+def add_spent(sql: Connection, did: str, slots: int, ends_at: float, now: float) -> None:
+    """Count slots of another window, even past the limit. The later of the two ends holds."""
+    used, ours = _window(sql, did, now)
+    sql.execute("REPLACE INTO quota VALUES (?, ?, ?)", (did, used + slots, max(ends_at, ours or 0)))
 
 
 def _usage(quota: Quota, used: int, ends_at: float | None) -> QuotaUsage:

@@ -48,6 +48,27 @@ async def test_stdio_counts_the_daemon_s_replies_in_a_thread(rig, bob, carol):
     await stdio.end()
 
 
+async def test_stdio_keeps_to_the_daemon_s_quota_and_what_is_spent_of_it(rig, bob):
+    rig.add(person=bob)
+    rig.configure(write_limit=2)
+    await rig.start()
+    await (await rig.client()).call("post", text="one")
+    await at_mcp(rig, "disconnect", "agent")
+    own = as_person(rig, bob) | {"AT_MCP_WRITE_LIMIT": "4"}
+    stdio = Conversation(rig, "at_mcp-stdio", **own)
+
+    async def post(text):
+        reply = await stdio.ask(tool_call("post", text=text))
+        return reply["result"]["structuredContent"].get("code")
+
+    assert [await post("two"), await post("three")] == [None, "write_quota_exhausted"]
+    await at_mcp(rig, "write-quota", "agent", "--limit", "3")
+    assert [await post("three"), await post("four")] == [None, "write_quota_exhausted"]
+    await at_mcp(rig, "write-quota", "agent", "--limit", "99")
+    assert [await post("four"), await post("five")] == [None, "write_quota_exhausted"]
+    await stdio.end()
+
+
 def test_limits_within_others_allow_nothing_that_either_forbids():
     one = parse_limits("likes=5/hour,messages=start,replies_per_thread=9,require_alt=on")
     other = parse_limits("likes=30/day,follows=0/day,messages=reply,replies_per_thread=0")
