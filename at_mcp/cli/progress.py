@@ -28,7 +28,7 @@ async def follow_upload(
             if result["isError"] or job.get("state") != "working":
                 return result
             if terminal:
-                show(bar(job["stage"], job["progress"], _columns(terminal)))
+                show(bar(job.get("stage") or "waiting", job["progress"], _columns(terminal)))
             arguments = {"id": job["id"]}
     finally:
         show("")

@@ -1,5 +1,6 @@
 """Video from the command line: the progress bar, and doctor's word on the extra."""
 
+import io
 import json
 import os
 import pty
@@ -10,7 +11,7 @@ from contextlib import suppress
 import pytest
 from twisted.internet.threads import deferToThread
 
-from at_mcp.cli.progress import bar
+from at_mcp.cli.progress import bar, follow_upload
 from support.clips import make_clip
 from support.processes import BIN, at_mcp, environment_of
 from support.timing import until
@@ -63,6 +64,19 @@ async def test_a_terminal_shows_a_bar_until_the_video_is_ready(rig, service):
     assert re.search(r"\[#+-+\] +\d+% processing", screen)
     assert screen.endswith(CLEAR) and "\n" not in screen
     assert len((await at_mcp(rig, "activity", "agent", "--json")).json["activity"]) == 1
+
+
+@pytest.mark.parametrize("stage", [{}, {"stage": None}])
+async def test_a_job_that_has_not_begun_has_a_bar_too(stage):
+    jobs = [{"state": "working", "progress": 0, **stage}, {"state": "ready"}]
+
+    async def call(arguments):
+        return {"isError": False, "structuredContent": {"id": "v1", **jobs.pop(0)}}
+
+    result = await follow_upload(call, {"id": "v1"}, screen := io.StringIO())
+
+    assert result["structuredContent"]["state"] == "ready"
+    assert "0% waiting" in screen.getvalue()
 
 
 async def test_a_failure_takes_the_bar_s_place(rig, service):
