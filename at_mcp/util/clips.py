@@ -16,6 +16,7 @@ from twisted.internet.threads import deferToThread
 from twisted.python.failure import Failure
 
 from at_mcp.util.containers import BadClip, Clip
+from at_mcp.util.files import sync
 
 __all__ = ["BadClip", "Clip", "can_read_clips", "clean_clip", "read_clip"]
 
@@ -53,7 +54,7 @@ async def clean_clip(source: BinaryIO, target: Path) -> Clip:
         with open(target, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             clip = copy(source, file, stop)
             file.flush()
-            os.fsync(file.fileno())
+            sync(file.fileno())
         return clip
 
     try:

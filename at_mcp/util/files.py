@@ -1,5 +1,6 @@
 """Files that hold secrets: private, replaced whole, and edited by one process at a time."""
 
+import fcntl
 import json
 import os
 import stat
@@ -97,7 +98,7 @@ def write_private(path: Path, text: str) -> None:
         with open(descriptor, "w", encoding="utf-8") as file:
             file.write(text)
             file.flush()
-            os.fsync(file.fileno())
+            sync(file.fileno())
         os.replace(draft, path)
     finally:
         Path(draft).unlink(missing_ok=True)
@@ -108,9 +109,19 @@ def flush(path: Path) -> None:
     """Wait until a file's contents, or a directory's names, are on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync(descriptor: int) -> None:
+    """As `flush`, for a file that is open."""
+    # On macOS a plain fsync leaves the data in the drive's cache. Some disks allow nothing more.
+    if full := getattr(fcntl, "F_FULLFSYNC", None):
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, full)
+            return
+    os.fsync(descriptor)
 
 
 @contextmanager

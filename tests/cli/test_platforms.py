@@ -1,5 +1,8 @@
 """What differs on macOS and Windows, as far as Linux can play them."""
 
+import errno
+import fcntl
+import os
 import subprocess
 import sys
 from contextlib import closing
@@ -8,6 +11,7 @@ from importlib.metadata import distribution
 import pytest
 
 from at_mcp.store.schema import open_state
+from at_mcp.util.files import write_private
 
 WINDOWS = """
 import sys
@@ -51,3 +55,22 @@ def test_on_macos_the_daemon_installs_kqueue_before_any_other_reactor(rig):
 def test_the_state_asks_for_full_syncs(tmp_path):
     with closing(open_state(tmp_path / "state.sqlite3", "bluesky")) as connection:
         assert connection.execute("PRAGMA fullfsync").fetchone() == (1,)
+
+
+@pytest.mark.parametrize("supported", [True, False])
+def test_a_private_file_gets_a_full_sync_where_its_disk_has_one(tmp_path, monkeypatch, supported):
+    synced = []
+
+    def control(descriptor, command):
+        if not supported:
+            raise OSError(errno.ENOTSUP, "Operation not supported")
+        synced.append((command, os.fstat(descriptor).st_ino))
+
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", "full", raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", control)
+    monkeypatch.setattr(os, "fsync", lambda each: synced.append(("plain", os.fstat(each).st_ino)))
+
+    write_private(file := tmp_path / "grants.json", "{}")
+
+    kind = "full" if supported else "plain"
+    assert synced == [(kind, file.stat().st_ino), (kind, tmp_path.stat().st_ino)]
