@@ -44,7 +44,9 @@ def is_exposed(url: SplitResult) -> bool:
     if url.scheme != "http" or url.hostname == "localhost":
         return False
     with suppress(ValueError):
-        return not ipaddress.ip_address(url.hostname or "").is_loopback
+        # As `is_loopback_address` in util/listeners.py, which would bring in attrs.
+        address = ipaddress.ip_address(url.hostname or "")
+        return not (getattr(address, "ipv4_mapped", None) or address).is_loopback
     return True
 
 

@@ -1,6 +1,5 @@
 """The AT Protocol's identifiers, times and service addresses."""
 
-import ipaddress
 import re
 import unicodedata
 from datetime import UTC, datetime
@@ -9,6 +8,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from attrs import define, field, frozen
+
+from at_mcp.util.listeners import is_loopback_address
 
 Json = dict[str, Any]
 
@@ -181,7 +182,7 @@ def parse_past(text: str, now: float) -> float:
 def is_loopback(url: str) -> bool:
     try:
         host = urlsplit(url).hostname or ""
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+        return host == "localhost" or is_loopback_address(host)
     except ValueError:
         return False
 

@@ -121,5 +121,6 @@ def parse_hosts(text: str) -> list[str]:
 
 
 def is_loopback_address(address: str) -> bool:
+    """Raises `ValueError` for a name. Older Pythons do not count ::ffff:127.0.0.1 by themselves."""
     parsed = ip_address(address)
     return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback

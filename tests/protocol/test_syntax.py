@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from at_mcp.connect import is_exposed, parse_url
 from at_mcp.protocol import syntax
 
 INTEROP = next(Path(__file__).parents[3].glob("*/interop/did_syntax_valid.txt"), None)
@@ -112,3 +113,15 @@ def test_a_service_is_the_same_however_it_is_typed():
 )
 def test_a_handle_is_read_as_it_is_copied(typed, handle):
     assert syntax.tidy_actor(typed) == handle
+
+
+@pytest.mark.parametrize(
+    "host, loopback",
+    [
+        *((host, True) for host in ("LocalHost", "127.0.0.2", "[::1]", "[::ffff:127.0.0.1]")),
+        *((host, False) for host in ("localhost.test", "0.0.0.0", "[::]", "[::ffff:192.0.2.1]")),
+    ],
+)
+def test_the_relay_and_the_daemon_agree_on_what_is_loopback(host, loopback):
+    url = f"http://{host}:4400"
+    assert (syntax.is_loopback(url), is_exposed(parse_url(url))) == (loopback, not loopback)
