@@ -126,14 +126,16 @@ def grant_file(settings: Settings) -> GrantFile:
     return GrantFile(settings.grants_file, check_tool_set)
 
 
-def with_backend(settings: Settings, work: Callable[[Backend], Awaitable[T]]) -> T:
+def with_backend(
+    settings: Settings, work: Callable[[Backend], Awaitable[T]], anonymous: bool = False
+) -> T:
     # Imported here, so that help and the commands that need only files start without Twisted.
     from twisted.logger import LogLevel
 
     from at_mcp.cli.backend import reach
     from at_mcp.cli.process import begin_logging, run
 
-    begin_logging(LogLevel.critical)
+    begin_logging(LogLevel.critical, anonymous)
     return run(lambda reactor: reach(reactor, settings, work))
 
 

@@ -8,6 +8,8 @@ import stat
 import sys
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
+from traceback import walk_tb
 from typing import Any, TextIO, TypeVar
 
 from twisted.application.service import IService
@@ -32,6 +34,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _OPEN_FILES = 10_240
 # After each system call the reactor waits this long for a thread that is reading a picture.
 _THREAD_SWITCH_SECONDS = 0.001
+_PACKAGE = Path(__file__).parents[1]
 T = TypeVar("T")
 
 
@@ -73,11 +76,12 @@ def choose_reactor() -> None:
         kqreactor.install()
 
 
-def begin_logging(least: Any = LogLevel.info) -> None:
+def begin_logging(least: Any = LogLevel.info, anonymous: bool = False) -> None:
     """
     One line an event, on standard error.
 
     A terminal or a file gets times. What reads a pipe or a socket, as a journal does, adds its own.
+    If `anonymous`, a line has nothing of an account's or a service's in it.
     """
     timed = sys.stderr.isatty() or _is_file(sys.stderr)
 
@@ -86,12 +90,26 @@ def begin_logging(least: Any = LogLevel.info) -> None:
         text = eventAsText(event, includeTimestamp=False, includeSystem=False).strip()
         if level < least or not text:
             return None
+        if anonymous:
+            text = _anonymous(event)
         when = f"{formatTime(event['log_time'])} " if timed else ""
         return f"{when}{level.name}: " + defuse(text).replace("\n", "\\n") + "\n"
 
     globalLogBeginner.beginLoggingTo(
         [FileLogObserver(sys.stderr, as_line)], redirectStandardIO=False
     )
+
+
+def _anonymous(event: LogEvent) -> str:
+    """A failure's kind and its last place in our source, since its words may quote anything."""
+    if (failure := event.get("log_failure")) is None:
+        return f"An unexpected failure in {event.get('log_namespace')}."
+    ours = [
+        f" at {Path(frame.f_code.co_filename).relative_to(_PACKAGE)}:{line}"
+        for frame, line in walk_tb(failure.value.__traceback__)
+        if Path(frame.f_code.co_filename).is_relative_to(_PACKAGE)
+    ]
+    return f"An unexpected {failure.type.__name__}{ours[-1] if ours else ''}."
 
 
 def _is_file(stream: TextIO) -> bool:

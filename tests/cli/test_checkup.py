@@ -2,10 +2,13 @@
 
 import json
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 from attrs import evolve
 from twisted.internet.task import LoopingCall
+from twisted.internet.threads import deferToThread
 
 from at_mcp.admin.checkup.running import Checkup
 from at_mcp.service import CATALOGUE
@@ -14,11 +17,21 @@ from at_mcp.toolkit.catalogue import Catalogue
 from at_mcp.toolkit.declaration import Family, Tool
 from support.jetstream import Bridge
 from support.pictures import encoded, noise
-from support.processes import at_mcp
+from support.processes import at_mcp, environment_of
 from support.proxy import answer, rewrite
 
 MARKER = "zq7marker"
 ACTOR = CATALOGUE.tools["get_followers"].arguments
+FAULTY = """
+from at_mcp.accounts.call import Call
+from at_mcp.cli.main import main
+
+async def ready(call):
+    raise KeyError(call.did)
+
+Call.ready = ready
+main()
+"""
 
 
 def populate(rig, bob):
@@ -131,6 +144,18 @@ async def test_a_refused_login_ends_it(rig, bob):
     [check] = finished.json["checks"]
     assert (check["check"], check["code"]) == ("login", "account_authentication_failed")
     assert_anonymous(finished, rig, bob)
+
+
+async def test_a_fault_of_our_own_is_shown_by_its_kind_and_place_alone(rig, bob):
+    rig.add(MARKER, bob)
+    command = [sys.executable, "-c", FAULTY, "doctor", "--deep", MARKER]
+
+    done = await deferToThread(
+        subprocess.run, command, env=environment_of(rig), capture_output=True, text=True, timeout=60
+    )
+
+    assert [word for word in (MARKER, bob.did, "Traceback") if word in done.stderr] == []
+    assert done.returncode == 1 and "KeyError at accounts/identity.py:" in done.stderr
 
 
 async def test_a_new_read_is_found_and_held_to_its_schema(rig, bystander):

@@ -76,7 +76,10 @@ def doctor(options: Namespace) -> Report:
 
 
 def _deep(settings: Settings, name: str) -> Report:
-    return with_backend(settings, lambda backend: check_up(backend, settings, name, sys.stderr))
+    # Without a daemon the log goes to this terminal, and will be pasted along with the report.
+    return with_backend(
+        settings, lambda backend: check_up(backend, settings, name, sys.stderr), anonymous=True
+    )
 
 
 def _examine(options: Namespace) -> list[Finding]:
