@@ -24,7 +24,7 @@ from at_mcp.protocol import syntax
 from at_mcp.protocol.network import load_network
 from at_mcp.service import CATALOGUE, Tree, assemble
 from at_mcp.settings import LEAST_RESULT_BYTES, Settings
-from at_mcp.store.outbox import MESSAGE
+from at_mcp.store.events import MESSAGE
 from at_mcp.toolkit.catalogue import OutOfScope
 from at_mcp.toolkit.invocation import Toolbox
 from at_mcp.toolkit.results import mcp_result

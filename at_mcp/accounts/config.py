@@ -16,7 +16,7 @@ from at_mcp.limits import Limits
 from at_mcp.protocol import syntax
 from at_mcp.protocol.syntax import Json
 from at_mcp.settings import LONGEST_SECONDS, Settings
-from at_mcp.store.outbox import KINDS, POSTS, REACTIONS, Queue
+from at_mcp.store.events import KINDS, POSTS, REACTIONS, Queue
 from at_mcp.util.escaping import excerpt
 from at_mcp.util.files import check_keys, damaged, editing, read_entries, version_of, write_entries
 

@@ -1,5 +1,5 @@
 """
-The one way to change anything on the network, and editing preferences, which builds on it.
+The one way to change anything on the network.
 
 A write goes through these states:
 
@@ -10,11 +10,10 @@ A write goes through these states:
 """
 
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from copy import deepcopy
 from functools import partial
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol
 
 from attrs import Factory, define, field, frozen
 
@@ -38,13 +37,10 @@ from at_mcp.util.deferreds import OutOfTime
 from at_mcp.xrpc.client import Blob
 from at_mcp.xrpc.streaming import FilePart
 
-T = TypeVar("T")
-
 # Each record that is written to one of these spends a slot of the quota.
 _PUBLISHED = ("feed.post", "feed.repost")
 _UPLOAD = Method.pds("com.atproto.repo.uploadBlob")
 _APPLY_WRITES = Method.pds("com.atproto.repo.applyWrites")
-_PUT_PREFERENCES = Method.preferences("actor.putPreferences")
 
 
 class OutcomeUnknown(CallError):
@@ -304,40 +300,3 @@ def needing_quota() -> Iterator[None]:
         yield
     except StateUnavailable as error:
         raise CallError(Code.write_quota_unavailable, error.reason) from None
-
-
-@frozen
-class Change(Generic[T]):
-    """One setting, before a write and after it."""
-
-    previous: T
-    now: T
-
-    @property
-    def unchanged(self) -> bool:
-        return self.previous == self.now
-
-
-async def adjust_preferences(
-    call: WriteCall,
-    setting: Callable[[PreferenceList], T],
-    change: Callable[[PreferenceList], object],
-) -> Change[T]:
-    """
-    Write what `change` makes of the preferences, unless `setting` then reads the same.
-
-    So a default is not stored. The protocol has no swap for preferences, so another client's edit
-    between the read and the write is lost.
-    """
-    async with call.turn():
-        before = (await call.preferences()).entries
-        saved = PreferenceList(call.network, deepcopy(before))
-        previous = setting(saved)
-        change(saved)
-        changed = Change(previous, setting(saved))
-        if not changed.unchanged and saved.entries != before:
-            try:
-                await call.procedure(_PUT_PREFERENCES, {"preferences": saved.entries})
-            finally:
-                call.identity.preference_cache.invalidate()
-        return changed

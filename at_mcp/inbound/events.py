@@ -19,7 +19,7 @@ from at_mcp.social.content import content_of, mentioned_dids, reply_uri
 from at_mcp.social.fields import child, kind_of, string
 from at_mcp.social.messages import message_of
 from at_mcp.social.notifications import notification_of
-from at_mcp.store.outbox import MESSAGE, Event
+from at_mcp.store.events import MESSAGE, Event
 from at_mcp.util import codec
 
 POST = "feed.post"

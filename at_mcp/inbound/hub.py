@@ -21,7 +21,8 @@ from at_mcp.inbound.webhooks import Lane, MessageLane, check_delivery, uses_inbo
 from at_mcp.protocol.syntax import Json, format_time
 from at_mcp.store.chat import ChatPositions
 from at_mcp.store.checkpoints import Checkpoints
-from at_mcp.store.outbox import MESSAGE, EventStatus, LaneState, Outbox
+from at_mcp.store.events import MESSAGE
+from at_mcp.store.outbox import EventStatus, LaneState, Outbox
 from at_mcp.store.stream import StreamProgress
 from at_mcp.util import deferreds
 from at_mcp.xrpc.endpoints import Route

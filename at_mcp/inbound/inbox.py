@@ -17,8 +17,9 @@ from at_mcp.inbound.chat_poller import ChatPoller
 from at_mcp.inbound.faults import RecentFault
 from at_mcp.inbound.poller import Poller
 from at_mcp.store.checkpoints import Checkpoints
+from at_mcp.store.events import MESSAGE, Queue
 from at_mcp.store.inbox import InboxNotes
-from at_mcp.store.outbox import MESSAGE, Queue, Selection
+from at_mcp.store.outbox import Selection
 from at_mcp.util.deferreds import OutOfTime
 
 LOOK_BACK_SECONDS = 24 * 3600

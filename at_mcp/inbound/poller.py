@@ -34,7 +34,7 @@ from at_mcp.inbound.webhooks import uses_inbox
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.syntax import Json
 from at_mcp.store.checkpoints import Checkpoints, LaneProgress
-from at_mcp.store.outbox import Queue
+from at_mcp.store.events import Queue
 from at_mcp.util.deferreds import SingleFlight
 
 _JUST_NOW_SECONDS = 1

@@ -37,7 +37,7 @@ from at_mcp.inbound.faults import RecentFault
 from at_mcp.protocol.network import Network
 from at_mcp.protocol.syntax import Json, format_time, is_at_uri, parse_time
 from at_mcp.store.checkpoints import TICK, Checkpoints, LaneProgress, Recheck, Saved, Step, TimeSpan
-from at_mcp.store.outbox import POSTS, Event, Queue
+from at_mcp.store.events import POSTS, Event, Queue
 
 # A notification can be listed some time after the moment that it is filed under.
 OVERLAP_SECONDS = 300

@@ -18,7 +18,8 @@ from at_mcp.accounts.identity import IdentityService
 from at_mcp.errors import SetupError
 from at_mcp.settings import Settings, bearer_token
 from at_mcp.store.database import StateUnavailable
-from at_mcp.store.outbox import KINDS, Outbox, Queue, StoredEvent
+from at_mcp.store.events import KINDS, Queue, StoredEvent
+from at_mcp.store.outbox import Outbox
 from at_mcp.util.deferreds import Backoff, Deadline, OutOfTime, SingleFlight
 from at_mcp.util.files import read_secret
 from at_mcp.xrpc.http import AnswerLost, Http, NeverSent, Request

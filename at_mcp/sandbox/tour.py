@@ -20,7 +20,8 @@ from twisted.internet.threads import blockingCallFromThread, deferToThread
 from at_mcp.accounts.config import AccountConfig, Credentials, editing_accounts
 from at_mcp.admin.operations import Operations
 from at_mcp.cli.backend import reach
-from at_mcp.cli.commands.connections import client_configuration, issue
+from at_mcp.cli.commands.connections import issue
+from at_mcp.cli.mcp_hosts import client_configuration
 from at_mcp.daemon import daemon
 from at_mcp.endpoint.addresses import INTERFACE, descriptor, mcp_url
 from at_mcp.errors import SetupError

@@ -4,7 +4,8 @@ from collections.abc import Collection
 from sqlite3 import Connection
 
 from at_mcp.store.database import Table, transaction
-from at_mcp.store.outbox import event_id, note_indexed
+from at_mcp.store.events import event_id
+from at_mcp.store.outbox import note_indexed
 
 
 class InboxNotes(Table):

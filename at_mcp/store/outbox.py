@@ -21,80 +21,22 @@ for reactions. Messages have one more, in either. Nothing pending is evicted. A 
 what is newer, which stays upstream until the queue is half empty.
 """
 
-import hashlib
 from collections.abc import Collection, Iterable, Sequence
-from enum import Enum
 from itertools import chain, zip_longest
 from sqlite3 import Connection
 
-from attrs import evolve, field, frozen
+from attrs import evolve, frozen
 
 from at_mcp.store.database import Table, transaction
+from at_mcp.store.events import INBOX_QUEUES, MESSAGE, Event, Queue, StoredEvent, event_id
 
 SEEN_SECONDS = 3 * 86400
-POSTS = ("mention", "reply", "quote")
-REACTIONS = ("like", "repost")
-MESSAGE = "message"
 # One queue may fill this fraction of the whole outbox.
 _SHARES = 4
 # A queue may hold this much though its neighbours have filled the outbox: a page or two.
 _RESERVED_BYTES = 256 * 1024
 _STATUS = "id, kind, uri, author_did, accepted_at, set_aside, attempts, failure, failing_since"
 _PENDING = "SELECT id, body, kind, uri, place FROM events WHERE did = ? AND set_aside = 0"
-
-
-class Queue(Enum):
-    """The kinds of event that share room, and a place in the notifications or the chat log."""
-
-    all = (*POSTS, *REACTIONS)
-    posts = POSTS
-    reactions = REACTIONS
-    messages = (MESSAGE,)
-
-    def holds(self, kind: str) -> bool:
-        if kind == MESSAGE or self is Queue.messages:
-            return kind in self.value
-        return self is Queue.all or (kind in REACTIONS) == (self is Queue.reactions)
-
-
-INBOX_QUEUES = (Queue.posts, Queue.reactions)
-KINDS = (*Queue.all.value, MESSAGE)
-
-
-def event_id(did: str, uri: str) -> str:
-    """The same from either collector, on every attempt and in every installation."""
-    return "ev_" + hashlib.sha256(f"{did} {uri}".encode()).hexdigest()[:16]
-
-
-@frozen
-class Event:
-    """
-    Something that was done to an account, as a collector offers it.
-
-    `did` is its recipient, `at` when it happened, and `body` the JSON that is delivered.
-    """
-
-    did: str
-    kind: str
-    uri: str
-    author_did: str
-    at: float
-    body: bytes = field(repr=False)
-
-    @property
-    def id(self) -> str:
-        return event_id(self.did, self.uri)
-
-
-@frozen
-class StoredEvent:
-    """A pending event, as a consumer is handed it. `place` is its order of arrival."""
-
-    id: str
-    body: bytes = field(repr=False)
-    kind: str
-    uri: str
-    place: int
 
 
 @frozen

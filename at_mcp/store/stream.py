@@ -6,7 +6,8 @@ from sqlite3 import Connection
 from attrs import astuple, field, frozen
 
 from at_mcp.store.database import Table, transaction
-from at_mcp.store.outbox import INBOX_QUEUES, Event, Outbox, Queue, ensure_lane, expire_seen
+from at_mcp.store.events import INBOX_QUEUES, Event, Queue
+from at_mcp.store.outbox import Outbox, ensure_lane, expire_seen
 
 
 @frozen

@@ -6,7 +6,7 @@ from attrs import frozen
 from twisted.internet.defer import Deferred
 
 from at_mcp.accounts.call import Call
-from at_mcp.accounts.writing import Change
+from at_mcp.accounts.preferences import Change
 from at_mcp.errors import CallError
 from at_mcp.protocol.records import Record
 from at_mcp.protocol.syntax import Json

@@ -7,8 +7,9 @@ from attrs import asdict, fields_dict, frozen
 
 from at_mcp.accounts.call import Call
 from at_mcp.accounts.message_access import check_chat_service
+from at_mcp.accounts.preferences import Change, adjust_preferences
 from at_mcp.accounts.repository import Repository
-from at_mcp.accounts.writing import Change, WriteCall, adjust_preferences
+from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import invalid
 from at_mcp.protocol.records import check_length
 from at_mcp.protocol.syntax import Json, format_time

@@ -9,8 +9,8 @@ import pytest
 import pytest_twisted
 from mcp import StdioServerParameters
 
-from at_mcp.cli.commands.connections import HOSTS, LONGEST_SERVER_NAME
 from at_mcp.cli.main import execute
+from at_mcp.cli.mcp_hosts import HOSTS, LONGEST_SERVER_NAME
 from at_mcp.service import CATALOGUE
 from support.client import McpClient
 from support.network import on_the_fake

@@ -5,7 +5,7 @@ import re
 import pytest
 from mcp import StdioServerParameters
 
-from at_mcp.cli.commands.connections import stdio_descriptor
+from at_mcp.cli.mcp_hosts import stdio_descriptor
 from support.client import McpClient, over_http
 from support.judges import SOURCES, TypeScriptClient, conformance
 from support.processes import BIN, environment_of

@@ -8,7 +8,7 @@ from attrs import evolve
 from twisted.internet.task import deferLater
 
 from at_mcp.inbound import sweep
-from at_mcp.store.outbox import event_id
+from at_mcp.store.events import event_id
 from at_mcp.store.schema import migrate, migrations
 from at_mcp.tools.inbox import reads as inbox_tools
 from at_mcp.xrpc.http import Answer, AnswerTooLarge

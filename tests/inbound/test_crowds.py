@@ -12,7 +12,7 @@ from at_mcp.accounts import roster
 from at_mcp.accounts.config import AccountConfig, Credentials
 from at_mcp.admin import status_page
 from at_mcp.limits import Limits
-from at_mcp.store.outbox import KINDS
+from at_mcp.store.events import KINDS
 from at_mcp.util.garbage import GarbageSchedule
 from support import hosting
 from support.chat import CHAT_DID

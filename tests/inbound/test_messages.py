@@ -10,7 +10,7 @@ from at_mcp.accounts.call import Caller
 from at_mcp.accounts.grants import Grant
 from at_mcp.limits import Limits
 from at_mcp.service import CATALOGUE
-from at_mcp.store.outbox import KINDS
+from at_mcp.store.events import KINDS
 from at_mcp.toolkit.results import mcp_result
 from support.chat import CHAT_DID, Refused
 from support.clockwork import HOST, now_or_never

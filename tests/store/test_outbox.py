@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from at_mcp.store.checkpoints import Checkpoints, Step, TimeSpan
-from at_mcp.store.outbox import Event, Outbox, Queue
+from at_mcp.store.events import Event, Queue
+from at_mcp.store.outbox import Outbox
 from at_mcp.store.stream import Streamed, StreamPosition, StreamProgress
 from support.clockwork import MemoryDatabase, now_or_never
 

@@ -9,7 +9,7 @@ from twisted.internet.error import ConnectError
 from twisted.web.client import RequestTransmissionFailed, ResponseFailed
 
 from at_mcp.store.database import STATE_FILE
-from at_mcp.store.outbox import KINDS
+from at_mcp.store.events import KINDS
 from support.rig import tool_call
 from support.timing import pause, until
 from support.webhooks import Recorder

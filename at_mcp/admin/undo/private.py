@@ -7,8 +7,9 @@ from attrs import frozen
 
 from at_mcp.accounts.call import Call
 from at_mcp.accounts.conversations import find_message, read_conversation
+from at_mcp.accounts.preferences import adjust_preferences
 from at_mcp.accounts.trail import SEND_MESSAGE
-from at_mcp.accounts.writing import WriteCall, adjust_preferences
+from at_mcp.accounts.writing import WriteCall
 from at_mcp.admin.undo.reversal import MOOT, Scene, Verdict, verdict_of
 from at_mcp.errors import CallError, Code
 from at_mcp.protocol.methods import Method

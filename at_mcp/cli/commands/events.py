@@ -24,7 +24,7 @@ from at_mcp.errors import SetupError
 from at_mcp.inbound.webhooks import messages_on, uses_inbox
 from at_mcp.protocol import syntax
 from at_mcp.settings import absolute_path, whole_number
-from at_mcp.store.outbox import KINDS, MESSAGE, Queue
+from at_mcp.store.events import KINDS, MESSAGE, Queue
 
 
 @command(

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from attrs import evolve, frozen
 
 from at_mcp.accounts.call import Call
-from at_mcp.accounts.writing import WriteCall, adjust_preferences
+from at_mcp.accounts.preferences import adjust_preferences
+from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import Code, Refused, Unreadable, invalid
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.records import check_length

@@ -13,7 +13,7 @@ from at_mcp.social.content import Content
 from at_mcp.social.fields import string
 from at_mcp.social.notifications import Notification
 from at_mcp.social.posts import Post
-from at_mcp.store.outbox import MESSAGE, REACTIONS
+from at_mcp.store.events import MESSAGE, REACTIONS
 
 _type_info = cache(inspect.type_info)
 

@@ -15,8 +15,8 @@ from at_mcp.protocol.links import record_link
 from at_mcp.social.pages import Room
 from at_mcp.social.style import Style
 from at_mcp.social.text import Text, join, say
+from at_mcp.store.events import KINDS, MESSAGE, StoredEvent
 from at_mcp.store.inbox import InboxNotes
-from at_mcp.store.outbox import KINDS, MESSAGE, StoredEvent
 from at_mcp.toolkit.argument_types import DEFAULT_PAGE, MAX_PAGE, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.tools.inbox.checks import Checks

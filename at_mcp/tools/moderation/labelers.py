@@ -5,7 +5,8 @@ from typing import Annotated
 from attrs import frozen
 
 from at_mcp.accounts.call import Call
-from at_mcp.accounts.writing import WriteCall, adjust_preferences
+from at_mcp.accounts.preferences import adjust_preferences
+from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import invalid
 from at_mcp.social.labelers import (
     GLOBAL_LABELS,

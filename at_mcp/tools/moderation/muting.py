@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 from attrs import frozen
 
 from at_mcp.accounts.call import Call
+from at_mcp.accounts.preferences import adjust_preferences
 from at_mcp.accounts.repository import Repository
-from at_mcp.accounts.writing import WriteCall, adjust_preferences
+from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import Code, invalid
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.records import Record, check_length

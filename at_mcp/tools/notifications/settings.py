@@ -6,7 +6,8 @@ from typing import Annotated, Literal, get_args
 from attrs import asdict, frozen
 
 from at_mcp.accounts.call import Call
-from at_mcp.accounts.writing import Change, WriteCall
+from at_mcp.accounts.preferences import Change
+from at_mcp.accounts.writing import WriteCall
 from at_mcp.errors import Unreadable, invalid
 from at_mcp.protocol.methods import Method
 from at_mcp.protocol.syntax import Json, format_time

@@ -14,8 +14,8 @@ from at_mcp.errors import Code, invalid
 from at_mcp.inbound.inbox import inbox_of
 from at_mcp.protocol.records import Write, check_length
 from at_mcp.social.gates import EMPTY_REPLY_RULE, check_reply_rule
+from at_mcp.store.events import event_id
 from at_mcp.store.journal import Journal
-from at_mcp.store.outbox import event_id
 from at_mcp.toolkit.argument_types import PostUri, ReplyRule, arg
 from at_mcp.toolkit.declaration import Tool
 from at_mcp.toolkit.receipts import DeletionReceipt

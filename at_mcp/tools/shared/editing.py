@@ -1,9 +1,4 @@
-"""
-Steps shared by the tools that change the account's own records and settings.
-
-Until then it reads, and merges the next write into, what it had before. So a writer keeps
-its turn until the write shows, and the call that follows builds on it.
-"""
+"""Steps shared by the tools that change the account's own records and settings."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -145,7 +140,13 @@ def setting_value(value: object) -> Text:
 async def wait_until_visible(
     call: Call, read: Callable[[], Awaitable[T]], shows: Callable[[T], object]
 ) -> T | None:
-    """What `read` gives once it `shows` the write; None if that is slow. It never fails."""
+    """
+    What `read` gives once it `shows` the write; None if that is slow. It never fails.
+
+    An AppView applies a write to drafts, bookmarks or notification settings after it has answered.
+    Until then it reads, and merges the next write into, what it had before. So a writer keeps
+    its turn until the write shows, and the call that follows builds on it.
+    """
 
     async def poll() -> T:
         pause = _FIRST_PAUSE_SECONDS
