@@ -6,6 +6,7 @@ import pty
 import signal
 import socket
 import subprocess
+import sys
 from email.utils import formatdate
 
 import pytest
@@ -305,3 +306,8 @@ def test_the_commands_that_need_only_files(rig, bob, capsys, monkeypatch):
     assert ask("--version") == f"at-mcp {__version__}\n"
     for command in COMMANDS:
         assert command.run.__doc__.split()[0] in ask(command.name, "--help")
+
+
+def test_the_commands_load_without_twisted():
+    script = "import sys, at_mcp.cli.commands; sys.exit('twisted' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 0

@@ -21,7 +21,6 @@ from at_mcp.cli.declaration import (
     with_backend,
 )
 from at_mcp.errors import SetupError
-from at_mcp.inbound.webhooks import messages_on, uses_inbox
 from at_mcp.protocol import syntax
 from at_mcp.settings import absolute_path, whole_number
 from at_mcp.store.events import KINDS, MESSAGE, Queue
@@ -43,6 +42,9 @@ from at_mcp.store.events import KINDS, MESSAGE, Queue
 )
 def delivery(options: Namespace) -> Report:
     """Give an account a webhook of its own, or choose the kinds of event that it gets."""
+    # Imported here, so that other commands start without Twisted.
+    from at_mcp.inbound.webhooks import messages_on, uses_inbox
+
     settings = settings_for(options)
     ways = bool(options.url) + options.disable + options.default
     if ways > 1 or not (ways or options.events) or bool(options.url) != bool(options.token_file):
