@@ -1,4 +1,4 @@
-"""What outlives a restart about an account: tokens, rate limits, disconnects and pauses."""
+"""What outlives a restart about an account: tokens, login holds, disconnects and pauses."""
 
 from sqlite3 import Connection
 

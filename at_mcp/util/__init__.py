@@ -1,1 +1,1 @@
-"""Helpers that know nothing of accounts: Deferreds, JSON, escaping and private files."""
+"""Helpers that know nothing of accounts: Deferreds, JSON, escaping, files, listeners, video."""

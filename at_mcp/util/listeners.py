@@ -1,4 +1,4 @@
-"""What a Twisted endpoint description asks for, read without importing Twisted."""
+"""Endpoint descriptions, host names and addresses, read without importing Twisted."""
 
 import re
 from contextlib import suppress

@@ -1,1 +1,1 @@
-"""Talking to services. Only this package reads HTTP statuses."""
+"""Talking to services. Only this package turns HTTP statuses into failures."""
