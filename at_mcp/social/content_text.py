@@ -28,7 +28,7 @@ BODY_LIMIT = 32_000
 _BRIEF_BODY_LIMIT = 400
 _ASIDE_LIMIT = 2000
 _BRIEF_ASIDE_LIMIT = 60
-_LINK_TO_ITSELF = re.compile(r"(?<!\S)(\S+) <([^\s>]+)>")
+_TARGET = re.compile(r" <([^\s>]++)>")
 _DAY = 24 * 3600
 
 
@@ -52,7 +52,9 @@ def _referring_byline(post: Authored, brief: bool) -> Text:
     name = identifier(reference)
     if not reference.startswith("did:"):
         name = say("@{}", name)
-    return with_badges(join(" ", [name, None if brief else display_name_text(post)]), post)
+    if not brief and (display_name := display_name_text(post)):
+        name = say("{} {}", name, display_name)
+    return with_badges(name, post)
 
 
 def reference_among(uri: str | None, handles: Mapping[str, str], compact: bool = True) -> Text:
@@ -71,6 +73,9 @@ def post_reference(uri: str | None, handle: str | None = None, compact: bool = T
 
 
 def _backdated(claimed: str, seen: str) -> bool:
+    if claimed[:10] == seen[:10] and claimed[-1] == seen[-1] == "Z":
+        # The same day, as nearly always, and parsing is slow.
+        return False
     try:
         return parse_time(seen) - parse_time(claimed) > _DAY
     except (ValueError, OverflowError):
@@ -98,11 +103,14 @@ def content_lines(content: Content, brief: bool = False, compact: bool = False) 
 def _words(body: Body, compact: bool) -> str:
     """If `compact`, a link that is written out in full is not followed by its target."""
     words = body.text or ""
-    return _LINK_TO_ITSELF.sub(_once, words) if compact else words
+    return _TARGET.sub(_unless_repeated, words) if compact else words
 
 
-def _once(link: re.Match[str]) -> str:
-    return link[1] if link[1] == link[2] else link[0]
+def _unless_repeated(target: re.Match[str]) -> str:
+    words, end = target.string, target.start()
+    start = end - len(target[1])
+    repeated = words.endswith(target[1], 0, end) and (start == 0 or words[start - 1].isspace())
+    return "" if repeated else target[0]
 
 
 def _attachments(body: Body, brief: bool, compact: bool) -> list[Text]:

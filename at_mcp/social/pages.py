@@ -188,9 +188,8 @@ class Listing(Generic[T]):
             return join(" ", [say("(unreadable item)"), item.uri and identifier(item.uri[:500])])
         brief = getattr(arguments, "detail", None) == "brief"
         if style.compact and self.render_compactly:
-            return clipped(
-                self.render_compactly(item, evolve(style, brief=brief)), ROOM - NUMBERING
-            )
+            style = style if style.brief == brief else evolve(style, brief=brief)
+            return clipped(self.render_compactly(item, style), ROOM - NUMBERING)
         render = self.render_briefly if brief and self.render_briefly else self.render
         return clipped(render(item), ROOM - NUMBERING)
 

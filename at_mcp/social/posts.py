@@ -232,14 +232,12 @@ def _reason(reason: Reason, brief: bool, compact: bool) -> Text:
 
 def _reply_context(post: Post, compact: bool) -> Text:
     parent, root = post.reply_parent, post.reply_root
-    answered = reference_among(post.reply_to, handles_of(post), compact)
-    if parent is None:
-        return say("reply to {}", answered)
-    if compact and parent.status == "available" and parent.uri == post.reply_to:
+    if compact and parent and parent.status == "available" and parent.uri == post.reply_to:
         answered = post_reference(parent.uri, parent.author)
     else:
-        answered = say("{} {}", _whose(parent), answered)
-    if root is None or root.uri == parent.uri:
+        answered = reference_among(post.reply_to, handles_of(post), compact)
+        answered = say("{} {}", _whose(parent), answered) if parent else answered
+    if parent is None or root is None or root.uri == parent.uri:
         return say("reply to {}", answered)
     return say("reply to {} in a thread begun by {}", answered, _whose(root))
 
@@ -267,9 +265,12 @@ def _reply_rule(post: Post) -> Text:
     return say("who may reply: {}", join(", ", repliers) or say("nobody"))
 
 
+_LIKED, _REPOSTED = say("you liked it"), say("you reposted it")
+
+
 def _viewer_text(viewer: PostViewer, compact: bool) -> Text | None:
     states = []
-    for done, uri in ((say("you liked it"), viewer.like), (say("you reposted it"), viewer.repost)):
+    for done, uri in ((_LIKED, viewer.like), (_REPOSTED, viewer.repost)):
         if uri:
             # The post's own reference is enough to undo either.
             states.append(done if compact else say("{}: {}", done, identifier(uri)))

@@ -44,8 +44,12 @@ def _shown(value: Value) -> str:
 def say(template: LiteralString, *values: Value) -> Text:
     """Our words, with each `{}` filled by a value. A test holds `template` to a literal."""
     # `str.format` takes over twice as long with a subclass, and a page says hundreds of things.
-    pieces = [*_pieces(template)]
-    pieces[1::2] = map(_shown, values)
+    pieces, place = [*_pieces(template)], 1
+    if len(pieces) != 2 * len(values) + 1:
+        raise ValueError(f"{len(values)} values do not fill {template!r}")
+    for value in values:
+        pieces[place] = value if type(value) is Text else _shown(value)
+        place += 2
     return _made("".join(pieces))
 
 

@@ -42,6 +42,10 @@ async def post(text: str) -> str:
 
 
 if port:
-    server.run("streamable-http", port=int(port[0]), json_response=True, stateless_http=True)
+    import uvicorn
+
+    # By default it hangs up after five idle seconds, which the other sides' turns may outlast.
+    app = server.streamable_http_app(json_response=True, stateless_http=True)
+    uvicorn.run(app, port=int(port[0]), log_level="warning", timeout_keep_alive=600)
 else:
     server.run()
