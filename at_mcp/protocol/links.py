@@ -55,7 +55,8 @@ def is_post(uri: str) -> bool:
 
 
 def _tidy_key(key: str) -> str:
-    return tidied if is_tid(tidied := key.lower().rstrip(".")) else key
+    tidied = key.lower().rstrip(".")
+    return tidied if tidied != key and is_tid(tidied) else key
 
 
 def handle_or_did(did: str, handle: str | None) -> str:

@@ -35,6 +35,7 @@ _STRING = r'"([^"\\]*+(?:\\.[^"\\]*+)*+)"'
 _REFERENCE = re.compile(f'(?:uri|did)":{_STRING}')
 _ADDRESS = re.compile(f'(?:url|link|website)":{_STRING}')
 _INERT = bytes(range(127)).replace(b"\\", b"")
+_NOT_PUNCTUATION = bytes(range(256)).translate(None, b"{,")
 # The most that showing adds: to a character as an escape, and to an entry of a list as words.
 _ESCAPE, _ENTRY = 10, 12
 
@@ -134,7 +135,11 @@ def abridged_text(abridged: bool | UnsetType, is_record: bool = True) -> Text | 
 
 def _crowded(source: bytes) -> bool:
     """So many tiny entries that summarising them all, only to find out, would be slow."""
-    return source.count(b"{") + source.count(b'",') > 200 + len(source) // 16
+    most = 200 + len(source) // 16
+    # One pass, which counts too many, clears nearly every view.
+    if len(source.translate(None, _NOT_PUNCTUATION)) <= most:
+        return False
+    return source.count(b"{") + source.count(b'",') > most
 
 
 def _fits(summary: object, room: int) -> bool:

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, Union, get_args, get_origin
 
 from attrs import evolve, fields, frozen, has
+from msgspec import UnsetType
 
 from at_mcp.accounts.call import Call
 from at_mcp.errors import CallError, Code
@@ -111,9 +113,10 @@ def remember_shown(call: Call, result: object) -> None:
     handles = defaultdict(set, {did: {handle} for did, handle in call.style.handles.items()})
     uris: dict[str | None, None] = {}
     for summary, layout in _summaries(result):
-        if isinstance(summary, Byline | Answered) and summary.author and summary.author_did:
+        if layout.authored and summary.author and summary.author_did:
             handles[summary.author_did].add(summary.author)
-        uris |= {getattr(summary, name): None for name in layout.uris}
+        for name in layout.uris:
+            uris[getattr(summary, name)] = None
     shown, now, posts = call.identity.shown, call.now(), call.network.nsid("feed.post")
     for uri in filter(None, uris):
         match uri.split("/"):
@@ -126,6 +129,7 @@ def remember_shown(call: Call, result: object) -> None:
 class _Layout:
     """Which of a class's fields may hold a post's URI, and which may hold summaries."""
 
+    authored: bool
     uris: list[str]
     nested: list[str]
 
@@ -138,7 +142,9 @@ def _summaries(result: object) -> Iterator[tuple[Any, _Layout]]:
             waiting += each
         elif layout := _layout(each.__class__):
             yield each, layout
-            waiting += [value for name in layout.nested if (value := getattr(each, name))]
+            for name in layout.nested:
+                if value := getattr(each, name):
+                    waiting.append(value)
 
 
 @cache
@@ -149,8 +155,26 @@ def _layout(cls: type) -> _Layout | None:
     if issubclass(cls, Notification):
         # A stored one may hold a quote just as its author wrote it, under any name.
         del declared["quote"]
-    strings = [name for name, kind in declared.items() if kind in (str, str | None)]
     return _Layout(
-        [name for name in strings if name.endswith(("uri", "reply_to"))],
-        [name for name in declared if name not in strings],
+        issubclass(cls, Byline | Answered),
+        [name for name, kind in declared.items() if _is_uri(name, kind)],
+        [name for name, kind in declared.items() if not _is_barren(kind)],
+    )
+
+
+def _is_uri(name: str, kind: Any) -> bool:
+    return kind in (str, str | None) and name.endswith(("uri", "reply_to"))
+
+
+def _is_barren(kind: Any, within: tuple[type, ...] = ()) -> bool:
+    """Whether no value of this type can name a post or its author. Most of a page is such."""
+    if get_origin(kind) in (list, Union, UnionType):
+        return all(_is_barren(each, within) for each in get_args(kind))
+    if not (isinstance(kind, type) and has(kind)):
+        return kind in (str, int, float, bool, NoneType, UnsetType)
+    if kind in within or kind.__subclasses__() or issubclass(kind, Byline | Answered):
+        return False
+    return all(
+        not _is_uri(each.name, each.type) and _is_barren(each.type, (*within, kind))
+        for each in fields(kind)
     )
