@@ -53,7 +53,8 @@ def test_no_argument_takes_a_uri_without_declaring_what_it_refers_to():
         if path.rpartition(".")[2].endswith(names) or "URI" in (shape.description or "")
     }
     assert "reply.uri" in suspects
-    assert [path for path, rules in suspects.items() if "refers" not in rules] == []
+    undeclared = [path for path, rules in suspects.items() if "refers" not in rules]
+    assert undeclared == ["send_message.reply_to"], "only that one is a message's id"
 
 
 async def test_a_post_is_read_answered_and_deleted_by_reference(agent, bob, network):
