@@ -119,6 +119,14 @@ def claimed_version(message: object) -> object:
     return None
 
 
+def check_modern_version(version: object) -> None:
+    if not isinstance(version, str):
+        raise RpcError(jsonrpc.INVALID_PARAMS, "The protocol version must be a string.")
+    if version not in MODERN_PROTOCOL_VERSIONS:
+        known = {"supported": list(MODERN_PROTOCOL_VERSIONS), "requested": version}
+        raise RpcError(jsonrpc.UNSUPPORTED_PROTOCOL_VERSION, "Unsupported protocol version", known)
+
+
 @define
 class Dispatcher:
     """
@@ -204,12 +212,8 @@ class Dispatcher:
         self, method: str, params: Any, version: object, find_identity: FindIdentity, caller: Caller
     ) -> Json:
         modern = version is not None
-        if modern and not isinstance(version, str):
-            raise RpcError(jsonrpc.INVALID_PARAMS, "The protocol version must be a string.")
-        if modern and version not in MODERN_PROTOCOL_VERSIONS:
-            versions = {"supported": list(MODERN_PROTOCOL_VERSIONS), "requested": version}
-            problem = "Unsupported protocol version"
-            raise RpcError(jsonrpc.UNSUPPORTED_PROTOCOL_VERSION, problem, versions)
+        if modern:
+            check_modern_version(version)
         _validate(method, modern, params)
         grant = await self._in_effect(caller.grant, find_identity)
         result: Json

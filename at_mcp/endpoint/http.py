@@ -5,9 +5,7 @@ from typing import Any
 
 from attrs import define
 from klein import Klein
-from mcp.shared import inbound
 from mcp_types import jsonrpc
-from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from twisted.internet.defer import Deferred, ensureDeferred
 from twisted.logger import Logger
 from twisted.python.failure import Failure
@@ -26,10 +24,10 @@ from at_mcp.endpoint.dispatch import (
     TOO_LARGE,
     Dispatcher,
     RpcError,
-    claimed_version,
     decode,
     id_of,
 )
+from at_mcp.endpoint.revisions import check_revision
 from at_mcp.errors import SetupError
 from at_mcp.protocol.syntax import is_did
 from at_mcp.toolkit.catalogue import OutOfScope
@@ -153,37 +151,6 @@ def _confirm(request: Request, did: str) -> None:
             raise Refusal(400, "invalid_account_binding", f"{name} must hold one DID.")
         if claims and claims != [did]:
             raise Refusal(409, "account_identity_mismatch", "The grant is for another account.")
-
-
-def check_revision(request: Request, message: object) -> bool:
-    """Whether the request is of the stateless era, whose headers must agree with its body."""
-    pairs = [
-        (name, value)
-        for name in (
-            inbound.MCP_PROTOCOL_VERSION_HEADER,
-            inbound.MCP_METHOD_HEADER,
-            inbound.MCP_NAME_HEADER,
-        )
-        for value in header_values(request, name)
-    ]
-    version = dict(pairs).get(inbound.MCP_PROTOCOL_VERSION_HEADER)
-    if claimed_version(message) is None and version in (
-        None,
-        *HANDSHAKE_PROTOCOL_VERSIONS,
-    ):
-        return False
-    if not isinstance(message, dict) or not isinstance(message.get("method"), str):
-        raise RpcError(jsonrpc.INVALID_REQUEST, "This is not one JSON-RPC 2.0 request.")
-    if repeated := inbound.find_duplicated_routing_header(pairs):
-        raise RpcError(jsonrpc.HEADER_MISMATCH, f"{repeated} was sent twice.")
-    verdict = (
-        inbound.classify_inbound_request(message, headers=dict(pairs))
-        if "id" in message
-        else version and inbound.unsupported_protocol_version_rejection(version)
-    )
-    if isinstance(verdict, inbound.InboundLadderRejection):
-        raise RpcError(verdict.code, verdict.message, verdict.data)
-    return True
 
 
 def _status(reply: object, modern: bool) -> int:

@@ -1,11 +1,13 @@
 """No JSON, however wrong, makes the server fail."""
 
 import json
+from itertools import product
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from mcp.shared import inbound
 from twisted.internet.task import Clock
 from twisted.web.http_headers import Headers
 
@@ -13,7 +15,7 @@ from at_mcp.accounts.call import Caller
 from at_mcp.accounts.grants import Grant
 from at_mcp.accounts.secrets import Secrets
 from at_mcp.endpoint.dispatch import Dispatcher, RpcError, decode
-from at_mcp.endpoint.http import check_revision
+from at_mcp.endpoint.revisions import check_revision
 from at_mcp.errors import CallError, Code
 from at_mcp.protocol.network import load_network
 from at_mcp.service import CATALOGUE
@@ -96,6 +98,37 @@ def test_any_headers_are_taken_or_refused(body, version, method, name):
         check_revision(SimpleNamespace(requestHeaders=Headers(headers)), body)
     except RpcError as error:
         assert decode(encode(error.reply()))["error"]["code"] in (-32600, -32602, -32020, -32022)
+
+
+def test_headers_are_judged_as_the_sdk_would():
+    def ours(headers, body):
+        raw = Headers({name: [value] for name, value in headers.items()})
+        try:
+            assert check_revision(SimpleNamespace(requestHeaders=raw), body)
+        except RpcError as error:
+            return error.code, error.data
+
+    encoded, verdicts = "=?base64?bGlrZQ==?=", set()
+    names = [None, "like", "post", encoded, "=?base64?bGlrZR==?=", "=?base64?like?="]
+    for claimed, capabilities, method, name, *said in product(
+        [*VERSIONS, 7],
+        [{}, {f"{PREFIX}clientCapabilities": {}}],
+        ["tools/call", "tools/list", "resources/read"],
+        [None, "like", encoded, 7],
+        [None, *VERSIONS],
+        [None, "tools/call", "tools/list", "resources/read"],
+        names,
+    ):
+        meta = {f"{PREFIX}protocolVersion": claimed, **capabilities}
+        body = {"id": 1, "method": method, "params": {"_meta": meta, "name": name, "uri": "post"}}
+        keys = "mcp-protocol-version", "mcp-method", "mcp-name"
+        headers = {key: value for key, value in zip(keys, said, strict=True) if value}
+        theirs = inbound.classify_inbound_request(body, headers=headers)
+        refused = isinstance(theirs, inbound.InboundLadderRejection)
+
+        assert ours(headers, body) == ((theirs.code, theirs.data) if refused else None)
+        verdicts.add(theirs.code if refused else None)
+    assert verdicts == {None, -32602, -32020, -32022}
 
 
 @pytest.mark.parametrize("argument", ["format", "limit", "unknown"])
