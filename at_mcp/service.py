@@ -108,7 +108,7 @@ def assemble(
         lambda identity: [*inbound.children(identity), VideoUploads(identity, copies, prepare)],
         garbage.settle if background else lambda: None,
     )
-    inbound.wait_for(roster.all)
+    inbound.wait_for(roster.settled)
     toolbox = Toolbox(runtime, CATALOGUE, [Audit(runtime)])
     operations = Operations(roster, inbound, toolbox, is_daemon=background)
     installation = Installation(Tree(), store, roster, inbound, toolbox, operations)

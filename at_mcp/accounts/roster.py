@@ -14,7 +14,7 @@ from at_mcp.accounts.runtime import Runtime
 from at_mcp.errors import CallError, Code, SetupError
 from at_mcp.store.database import StateUnavailable
 from at_mcp.store.sessions import Disconnects, Pauses, Sessions
-from at_mcp.util.deferreds import gather
+from at_mcp.util.deferreds import SingleFlight, gather
 from at_mcp.util.escaping import excerpt
 
 Children = Callable[[IdentityService], Iterable[IService]]
@@ -52,6 +52,7 @@ class Roster(MultiService):
         self._restored: set[str] = set()
         # Changes to the roster go one at a time. None waits for a login while it holds this.
         self._changing = DeferredLock()
+        self._settling: SingleFlight[None] = SingleFlight()
 
     def startService(self) -> None:
         super().startService()
@@ -76,11 +77,15 @@ class Roster(MultiService):
             await gather(map(self._retire, list(self._identities.values())))
             self.runtime.locks.close()
 
+    async def settled(self) -> None:
+        """Returns once the change that is under way, if any, is over."""
+        # All share one place in the lock's queue: thousands in a row would overflow the stack.
+        await self._settling.join(lambda: self._changing.run(lambda: None))
+
     async def find(self, name: str) -> IdentityService | None:
         if name not in self._identities:
             # It may be just about to start.
-            async with self._changing:
-                pass
+            await self.settled()
         return self._identities.get(name)
 
     async def named(self, name: str) -> IdentityService:
@@ -91,8 +96,7 @@ class Roster(MultiService):
     async def all(self) -> list[IdentityService]:
         """Waits for any that are being added."""
         if self._adding or not self._identities:
-            async with self._changing:
-                pass
+            await self.settled()
         return list(self._identities.values())
 
     @property

@@ -19,7 +19,7 @@ from at_mcp.social.content import content_of, mentioned_dids, reply_uri
 from at_mcp.social.fields import child, kind_of, string
 from at_mcp.social.messages import message_of
 from at_mcp.social.notifications import notification_of
-from at_mcp.store.events import MESSAGE, Event
+from at_mcp.store.events import MESSAGE, POSTS, Event
 from at_mcp.util import codec
 
 POST = "feed.post"
@@ -32,7 +32,6 @@ KINDS = {
 }
 # Each field's name, with its own fields if it is an object or a list of objects.
 _Fields: TypeAlias = "dict[str, _Fields | None]"
-_WITH_A_THREAD = ("mention", "reply", "quote")
 
 
 def addressed(network: Network, author: str, collection: str, record: Json) -> dict[str, list[str]]:
@@ -229,7 +228,7 @@ def _event(network: Network, did: str, reasons: list[str], at: float, fields: Js
 
 def _thread(reasons: Iterable[str], fields: Json) -> Json:
     """Where to read before answering. A post is not its own ancestor, whatever it says."""
-    if not any(reason in _WITH_A_THREAD for reason in reasons):
+    if not any(reason in POSTS for reason in reasons):
         return {}
     uri = fields["uri"]
     parent, root = (

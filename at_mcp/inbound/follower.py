@@ -1,6 +1,6 @@
 """One connection to Jetstream: connecting again, matching its frames, and saving its position."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from math import inf
 from typing import Any
@@ -43,6 +43,7 @@ _SAVE_SECONDS = 1
 _SAMPLE_SECONDS = 0.1
 _LONGEST_PAUSE = 30
 # A reload stops an account before it starts it again, and the stream does not wait for that.
+# This counts from the reload's end, since the next may bring the account back.
 _LINGER_SECONDS = 2 * CALL_SECONDS
 # A bug that every frame meets would otherwise be logged hundreds of times a second.
 _FAULT_LOG_SECONDS = 60
@@ -60,7 +61,8 @@ class StreamSubscription(Service):
     _subscriptions: dict[str, "StreamSubscription"]
     identity: IdentityService
     arrived: Callable[[], object]
-    _started: Callable[[], object]
+    _started: Callable[[str], object]
+    _settled: Callable[[], Awaitable[object]]
     until: float = inf
 
     @property
@@ -70,11 +72,17 @@ class StreamSubscription(Service):
     def startService(self) -> None:
         super().startService()
         self._subscriptions[self.identity.did] = self
-        self._started()
+        self._started(self.identity.did)
 
     def stopService(self) -> None:
         super().stopService()
-        linger = 0 if self.identity.disconnected else _LINGER_SECONDS
+        ensureDeferred(self._lapse())
+
+    async def _lapse(self) -> None:
+        linger: float = 0
+        if not self.identity.disconnected:
+            await self._settled()
+            linger = _LINGER_SECONDS
         self.until = self.identity.runtime.clock.seconds() + linger
 
 

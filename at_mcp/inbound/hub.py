@@ -67,10 +67,10 @@ class Inbound(MultiService):
             self._stream = jetstream.Jetstream(reactor, runtime, route, store, url)
             self._stream.setServiceParent(self)
 
-    def wait_for(self, accounts: Callable[[], Awaitable[object]]) -> None:
-        """Connect to the stream only once `accounts` has returned, when all have subscribed."""
+    def wait_for(self, settled: Callable[[], Awaitable[object]]) -> None:
+        """`settled` returns once no account is being started or stopped."""
         if self._stream is not None:
-            self._stream.subscribed = accounts
+            self._stream.settled = settled
 
     def check(self, accounts: list[AccountConfig]) -> None:
         """Raises `SetupError` if these accounts and the settings disagree about delivery."""

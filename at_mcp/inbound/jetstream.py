@@ -39,7 +39,7 @@ class Jetstream(Follower):
     ) -> None:
         super().__init__(reactor, runtime, route, store, url, {})
         self._replays: dict[str, Replay] = {}
-        self.subscribed: Callable[[], Awaitable[object]] = lambda: succeed(None)
+        self.settled: Callable[[], Awaitable[object]] = lambda: succeed(None)
 
     @property
     def paused_by(self) -> list[str]:
@@ -68,11 +68,11 @@ class Jetstream(Follower):
     def subscribe(
         self, identity: IdentityService, arrived: Callable[[], object]
     ) -> StreamSubscription:
-        def started() -> None:
-            self._begin()
-            self._replay(self._replays.keys() & {identity.did})
+        return StreamSubscription(self._subscriptions, identity, arrived, self._join, self.settled)
 
-        return StreamSubscription(self._subscriptions, identity, arrived, started)
+    def _join(self, did: str) -> None:
+        self._begin()
+        self._replay(self._replays.keys() & {did})
 
     def startService(self) -> None:
         super().startService()
@@ -88,7 +88,7 @@ class Jetstream(Follower):
 
     async def _run(self) -> bool:
         # Reading before the accounts have started would carry the cursor past their events.
-        await self.subscribed()
+        await self.settled()
         self._replay(await self._store.behind())
         if (saved := await self._store.position()) is not None:
             await self._follow(self._resume(saved))

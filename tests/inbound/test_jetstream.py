@@ -7,7 +7,9 @@ from random import Random
 import pytest
 import trustme
 from atproto_jetstream import JetstreamClient
+from twisted.application.service import Service
 from twisted.internet import ssl
+from twisted.internet.defer import Deferred, ensureDeferred
 from twisted.internet.threads import deferToThread
 
 from at_mcp.accounts.config import Receiver, load_accounts
@@ -298,6 +300,32 @@ async def test_a_reload_misses_nothing_and_a_disconnect_collects_nothing(rig, li
     await roster.reconnect("agent")
     after = bridge.mention(listener)
     await receiver.has(2)
+    assert receiver.uris == [during, after]
+
+
+async def test_a_reload_misses_nothing_however_long_it_takes(rig, listener):
+    bridge, receiver = await streaming(rig, listener)
+    await bridge.connected()
+    roster, stopped, slow = rig.daemon.roster, Deferred(), Service()
+    slow.stopService = lambda: stopped
+    identity = await roster.named("agent")
+    slow.setServiceParent(identity)
+    reloading = ensureDeferred(roster.reconcile([]))
+    await until(lambda: not identity.running)
+
+    for marks in range(1, 7):
+        rig.clock.skip(10)
+        bridge.send_raw(b"a mark")
+        await until(lambda marks=marks: stream(rig)["skipped"] == marks)
+    during = bridge.mention(listener)
+    bridge.send_raw(b"a mark")
+    await until(lambda: stream(rig)["skipped"] == 7)
+    stopped.callback(None)
+    await reloading
+    await roster.reconcile(load_accounts(rig.settings.accounts_file))
+
+    after = bridge.mention(listener)
+    await until(lambda: after in receiver.uris)
     assert receiver.uris == [during, after]
 
 
