@@ -70,9 +70,9 @@ class ControlEndpoint:
             }
             for account in accounts
         )
-        listed: str = await deferToThread(",".join, map(json_line, identities))
+        listed: bytes = await deferToThread(b",".join, (json_line(i).encode() for i in identities))
         request.setHeader("content-type", "application/json")
-        return f'{{"identities":[{listed}]}}'.encode()
+        return b'{"identities":[%b]}' % listed
 
     @_app.route("/health", methods=["GET"])
     async def _health(self, request: Any) -> bytes:
@@ -139,6 +139,10 @@ def _json(request: Any, value: object) -> bytes:
 
 def status_page(network: Network, rows: list[Json], cards: list[Tag], stream: Json | None) -> Tag:
     ready, more = sum(row["ready"] for row in rows), len(rows) - len(cards)
+    troubled = sum(bool(row["trouble"]) for row in rows)
+    counts = f"{ready} of {len(rows)} accounts ready"
+    if more and troubled:
+        counts += f" · {troubled} in trouble"
     rest = [f"And {more:,} more. Those in trouble come first; ", tags.code("at-mcp status")]
     return tags.html(
         tags.head(
@@ -151,7 +155,7 @@ def status_page(network: Network, rows: list[Json], cards: list[Tag], stream: Js
         tags.body(
             tags.h1("at-mcp"),
             tags.div(
-                f"{network.label} · {ready} of {len(rows)} accounts ready · version {__version__}",
+                f"{network.label} · {counts} · version {__version__}",
                 f" · Jetstream {defuse(stream_of(stream))}" if stream else "",
                 class_="faint",
             ),

@@ -28,7 +28,7 @@ def events_of(row: Json) -> str:
         inbound["full"] and "full, so collection is held",
         inbound.get("messages", {}).get("full") and "no room for more messages",
         inbound.get("more_upstream") and "more upstream",
-        stretched and f"polled every {_duration(stretched)} to keep within the host's rate limit",
+        stretched and f"polled every {_duration(stretched)}, as the host is slow or rate-limited",
     ]
     return ", ".join(part for part in parts if part)
 

@@ -228,7 +228,7 @@ async def test_the_status_page_of_a_crowd_shows_those_in_trouble_and_counts_the_
     _, page = await get(rig, "/")
 
     assert page.index("<h2>broken") < page.index("<h2>first") and page.count("<h2>") == 2
-    assert "3 of 4 accounts ready" in page and "And 2 more." in page
+    assert "3 of 4 accounts ready · 1 in trouble" in page and "And 2 more." in page
 
 
 async def test_the_accounts_file_is_read_again_only_for_what_has_changed(rig):

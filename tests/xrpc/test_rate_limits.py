@@ -37,7 +37,7 @@ def test_a_thousand_idle_accounts_leave_half_the_window_for_calls(build):
     assert "uri" in host.call("post", text="hello")
     assert host.accepted == [mention] and host.statuses.keys() == {200}
     assert host.status["stretched_interval_seconds"] in (180, 240, 300)
-    assert "to keep within the host's rate limit" in events_of({"inbound": host.status})
+    assert "as the host is slow or rate-limited" in events_of({"inbound": host.status})
 
 
 def test_logins_alone_keep_the_pace_and_a_call_goes_ahead_of_them(build):
