@@ -33,7 +33,7 @@ class Deadline:
 
     clock: IReactorTime
     at: float
-    _waits: set[Deferred[Any]] = field(factory=set, init=False)
+    _waits: list[Deferred[Any]] = field(factory=list, init=False)
     _aborted: bool = field(default=False, init=False)
 
     @classmethod
@@ -54,7 +54,7 @@ class Deadline:
         timer = self.clock.callLater(
             0 if self._aborted else max(self.remaining - spare, 0), wait.cancel
         )
-        self._waits.add(wait)
+        self._waits.append(wait)
         try:
             return await wait
         except Exception:
@@ -63,7 +63,7 @@ class Deadline:
                 raise self._error() from None
             raise
         finally:
-            self._waits.discard(wait)
+            self._waits.remove(wait)
             if timer.active():
                 timer.cancel()
 
@@ -185,7 +185,8 @@ class Backoff:
         self.reset()
         self._loop = loop = LoopingCall(lambda: ensureDeferred(self._once()))
         loop.clock = self._clock
-        self._ended = loop.start(self._shortest)
+        # It fires with the loop, which would then be kept.
+        self._ended = loop.start(self._shortest).addCallback(lambda _: None)
 
     def reset(self) -> None:
         """The attempt in flight has made progress, so its next pause is the shortest."""

@@ -1,6 +1,7 @@
 """Our own faults are loud, and stop nothing else."""
 
 import sqlite3
+import weakref
 
 import pytest
 from twisted.application.service import Service
@@ -34,6 +35,20 @@ def test_a_loop_outlives_an_attempt_that_raises(logged):
 
     clock.advance(1)
     assert (outcomes, backoff.running, backoff.fault) == ([], False, None)
+
+
+def test_a_loop_that_has_ended_is_not_kept():
+    clock, outcomes = Clock(), [None, 0]
+
+    async def attempt():
+        return outcomes.pop()
+
+    backoff = Backoff(clock, attempt)
+    backoff.start()
+    loop = weakref.ref(clock.getDelayedCalls()[0].func)
+    clock.advance(1)
+
+    assert loop() is None and not backoff.running
 
 
 def test_a_lock_file_that_cannot_be_opened_is_logged_shown_and_tried_again(tmp_path, logged):
