@@ -23,9 +23,11 @@ class ShownPosts:
     _posts: OrderedDict[str, tuple[tuple[str, ...], float]] = field(factory=OrderedDict)
 
     def add(self, handle: str, key: str, did: str, now: float) -> None:
-        others = [each for each in self.authors(handle, key, now) if each != did]
-        self._posts[reference := f"{handle}/{key}"] = (did, *others)[:_MAX_AUTHORS], now
-        self._posts.move_to_end(reference)
+        others = []
+        if (reference := f"{handle}/{key}") in self._posts:
+            others = [each for each in self.authors(handle, key, now) if each != did]
+            self._posts.move_to_end(reference)
+        self._posts[reference] = (did, *others)[:_MAX_AUTHORS], now
         if len(self._posts) > MAX_SHOWN:
             self._posts.popitem(last=False)
 

@@ -8,6 +8,7 @@ from at_mcp.protocol.syntax import AtUri, is_actor, is_handle, is_record_key, is
 
 _PROFILE_PAGES = {"post": "feed.post", "lists": "graph.list", "feed": "feed.generator"}
 _PAGE_OF = {collection: page for page, collection in _PROFILE_PAGES.items()}
+_POST = ".feed.post"
 _STARTER_PACK = "graph.starterpack"
 _BEFORE_HOST = re.compile(r"\A(?:https?://)?(?:www\.)?", re.IGNORECASE | re.ASCII)
 # Models lend a reference parts of a URI or a link, and copy the punctuation around it.
@@ -45,13 +46,13 @@ def short_reference(uri: str, handle: str | None = None) -> str:
     another's, or its author could show one post and have the other reposted.
     """
     match uri.split("/"):
-        case ["at:", "", did, _, key] if is_post(uri) and _tidy_key(key) == key:
+        case ["at:", "", did, kind, key] if kind.endswith(_POST) and _tidy_key(key) == key:
             return f"{handle_or_did(did, handle)}/{key}"
     return uri
 
 
 def is_post(uri: str) -> bool:
-    return uri.rpartition("/")[0].endswith(".feed.post")
+    return uri.rpartition("/")[0].endswith(_POST)
 
 
 def _tidy_key(key: str) -> str:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from datetime import UTC, datetime
+from functools import lru_cache
 from random import Random
 from typing import Any
 from urllib.parse import urlsplit
@@ -39,6 +40,12 @@ _MAX_HANDLE, _MAX_LABEL = 253, 63
 
 
 def is_handle(text: str) -> bool:
+    return len(text) <= _MAX_HANDLE and _is_short_handle(text)
+
+
+# A page asks this of each author several times.
+@lru_cache(1024)
+def _is_short_handle(text: str) -> bool:
     return _HANDLE.fullmatch(text) is not None
 
 

@@ -103,7 +103,7 @@ def content_lines(content: Content, brief: bool = False, compact: bool = False) 
 def _words(body: Body, compact: bool) -> str:
     """If `compact`, a link that is written out in full is not followed by its target."""
     words = body.text or ""
-    return _TARGET.sub(_unless_repeated, words) if compact else words
+    return _TARGET.sub(_unless_repeated, words) if compact and "<" in words else words
 
 
 def _unless_repeated(target: re.Match[str]) -> str:

@@ -34,7 +34,7 @@ _SPARE = 3000
 _STRING = r'"([^"\\]*+(?:\\.[^"\\]*+)*+)"'
 _REFERENCE = re.compile(f'(?:uri|did)":{_STRING}')
 _ADDRESS = re.compile(f'(?:url|link|website)":{_STRING}')
-_INERT = bytes(range(127)).replace(b"\\", b"")
+_INERT = bytes(range(127)).translate(None, b"\\,")
 _NOT_PUNCTUATION = bytes(range(256)).translate(None, b"{,")
 # The most that showing adds: to a character as an escape, and to an entry of a list as words.
 _ESCAPE, _ENTRY = 10, 12
@@ -81,7 +81,11 @@ def strings(source: Json, key: str) -> list[str]:
     values = source.get(key)
     if type(values) is not list:
         return []
-    return [SURROGATE.sub("\ufffd", each) for each in values if type(each) is str]
+    return [
+        each if each.isascii() else SURROGATE.sub("\ufffd", each)
+        for each in values
+        if type(each) is str
+    ]
 
 
 def said(value: T | None) -> T | UnsetType:
@@ -145,10 +149,10 @@ def _crowded(source: bytes) -> bool:
 def _fits(summary: object, room: int) -> bool:
     """By an estimate that neither its JSON, nor its text, nor an event made of it can exceed."""
     data = codec.encode(summary)
-    size = len(data) + _ENTRY * data.count(b'",')
-    if 3 * (size + _ESCAPE * len(data.translate(None, _INERT))) <= room:
+    # One pass, which counts too many, clears nearly every summary.
+    if 3 * (len(data) + max(_ESCAPE, _ENTRY) * len(data.translate(None, _INERT))) <= room:
         return True
-    if size > room:
+    if (size := len(data) + _ENTRY * data.count(b'",')) > room:
         return False
     text = data.decode()
     # A URI or DID may be shown three times, or percent-encoded.

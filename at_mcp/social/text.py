@@ -16,6 +16,7 @@ from at_mcp.util.escaping import defuse, excerpt, quote
 
 _IDENTIFIER = re.compile(r"[a-zA-Z0-9!][a-zA-Z0-9._:/%~+=!#-]*")
 _SECONDS = re.compile(r"(?<=T\d\d:\d\d):\d\d(?:\.\d+)?")
+_USUAL_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d+Z", re.ASCII)
 _ADDRESS_PUNCTUATION = "%/:?#@!$&*+,;=~"
 _PLAIN_ADDRESS = re.compile(f"[-._a-zA-Z0-9{_ADDRESS_PUNCTUATION}]*")
 _LINE_BREAK = re.compile("\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
@@ -89,6 +90,8 @@ def identifier(value: str) -> Text:
 
 def minute(time: str) -> Text:
     """An ISO 8601 time without its seconds."""
+    if _USUAL_TIME.fullmatch(time):
+        return _made(time[:16] + "Z")
     return identifier(_SECONDS.sub("", time, count=1))
 
 

@@ -177,7 +177,8 @@ async def whole_page(
     return Page(count=len(items), items=items, left_out=len(views) - len(items))
 
 
-_TURN_SECONDS = 0.005
+# An ordinary page is done within one turn.
+_TURN_SECONDS = 0.01
 # With no delay it would run again before the reactor had looked at its sockets.
 _REST_SECONDS = 0.001
 

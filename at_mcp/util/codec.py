@@ -14,6 +14,9 @@ import msgspec
 
 SURROGATE = re.compile("[\ud800-\udfff]")
 
+# The hook is for `Text`, since msgspec takes no subclass of `str`.
+_ENCODER = msgspec.json.Encoder(enc_hook=str.__str__)
+
 # Deeper than any chain of parents that we ask for.
 _KEPT_DEPTH = 400
 _BRACKET = re.compile(rb"[\[\]]")
@@ -34,8 +37,7 @@ def decode(data: bytes) -> Any:
 def encode(value: object) -> bytes:
     """Half a pair becomes `?`, since a strict reader would refuse it even as an escape."""
     try:
-        # The hook is for `Text`, since msgspec takes no subclass of `str`.
-        return msgspec.json.encode(value, enc_hook=str.__str__)
+        return _ENCODER.encode(value)
     except UnicodeEncodeError:
         plain = msgspec.to_builtins(value, enc_hook=str.__str__)
         return json.dumps(plain, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
