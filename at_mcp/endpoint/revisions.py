@@ -4,6 +4,7 @@ Which era of MCP an HTTP request is of, and whether its headers agree with its b
 `mcp.shared.inbound` judges the same, but to import it loads the SDK's whole web stack.
 """
 
+import re
 from base64 import b64encode
 
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, PROTOCOL_VERSION_META_KEY, jsonrpc
@@ -18,6 +19,7 @@ _VERSION, _METHOD, _NAME = _HEADERS = "mcp-protocol-version", "mcp-method", "mcp
 _ENVELOPE = PROTOCOL_VERSION_META_KEY, CLIENT_CAPABILITIES_META_KEY
 # The parameter that each of these methods repeats in the name's header.
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+_ENCODED = re.compile(r"=\?base64\?.*\?=")
 
 
 def check_revision(request: Request, message: object) -> bool:
@@ -57,4 +59,4 @@ def _check_agreement(headers: dict[str, str], request: Json) -> None:
 def _spellings(name: str) -> list[str]:
     """A header may carry any name in base64, and must if the name looks like that already."""
     encoded = f"=?base64?{b64encode(name.encode(errors='surrogatepass')).decode()}?="
-    return [encoded] if name.startswith("=?base64?") and name.endswith("?=") else [name, encoded]
+    return [encoded] if _ENCODED.fullmatch(name) else [name, encoded]

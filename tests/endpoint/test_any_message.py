@@ -109,12 +109,12 @@ def test_headers_are_judged_as_the_sdk_would():
             return error.code, error.data
 
     encoded, verdicts = "=?base64?bGlrZQ==?=", set()
-    names = [None, "like", "post", encoded, "=?base64?bGlrZR==?=", "=?base64?like?="]
+    names = [None, "like", "post", encoded, "=?base64?bGlrZR==?=", "=?base64?like?=", "=?base64?="]
     for claimed, capabilities, method, name, *said in product(
         [*VERSIONS, 7],
         [{}, {f"{PREFIX}clientCapabilities": {}}],
         ["tools/call", "tools/list", "resources/read"],
-        [None, "like", encoded, 7],
+        [None, "like", encoded, "=?base64?=", 7],
         [None, *VERSIONS],
         [None, "tools/call", "tools/list", "resources/read"],
         names,
