@@ -26,6 +26,7 @@ from at_mcp.accounts.grants import Grant, IssuedGrant
 from at_mcp.endpoint.instructions import instructions
 from at_mcp.protocol.syntax import Json
 from at_mcp.settings import Format
+from at_mcp.toolkit.catalogue import OutOfScope
 from at_mcp.toolkit.invocation import FindIdentity, Toolbox
 from at_mcp.toolkit.results import mcp_result
 from at_mcp.util.deferreds import gather
@@ -184,6 +185,10 @@ class Dispatcher:
             raise RpcError(jsonrpc.INVALID_REQUEST, "This is not a JSON-RPC 2.0 request.")
         except RpcError as error:
             return error.reply(request_id)
+        except OutOfScope as refusal:
+            # Only over stdio, which has no status to refuse with.
+            why = {"code": "out_of_scope"}
+            return RpcError(jsonrpc.INVALID_PARAMS, str(refusal), why).reply(request_id)
         except Exception:
             self._log.failure("A request failed unexpectedly.")
             caller.settle(False)

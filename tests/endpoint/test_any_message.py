@@ -87,6 +87,15 @@ def test_any_json_gets_a_well_formed_reply_and_no_internal_error(body):
         assert each.get("error", {}).get("code") != -32603
 
 
+def test_a_tool_beyond_the_grant_is_refused_even_if_no_front_has_looked():
+    call = {"name": "send_message", "arguments": {"actor": "bob.test", "text": "hello"}}
+
+    error = reply_to({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call})["error"]
+
+    assert (error["code"], error["data"]) == (-32602, {"code": "out_of_scope"})
+    assert "only the operator gives" in error["message"]
+
+
 @given(bodies, st.sampled_from(VERSIONS), st.sampled_from(METHODS), st.binary(max_size=6))
 def test_any_headers_are_taken_or_refused(body, version, method, name):
     headers = {
