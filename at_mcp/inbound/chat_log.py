@@ -44,6 +44,7 @@ class ChatLog:
     The reader of one account's chat log, which saves the messages of others to its lane.
 
     `arrived` is called when it adds events. `fault` says that something may have been left out.
+    `lead` gives how far our clock is ahead of the service's.
     """
 
     _store: ChatPositions
@@ -53,6 +54,7 @@ class ChatLog:
     _name: str
     _ask: Ask
     _arrived: Callable[[], object]
+    _lead: Callable[[], float]
     fault: RecentFault = field(
         default=Factory(lambda self: RecentFault(self._clock), takes_self=True), init=False
     )
@@ -155,8 +157,10 @@ class ChatLog:
         return [each for id, each in listed.items() if id and _rev(each) > after]
 
     async def _messages(self, conversation: Json, position: ChatPosition) -> list[ChatEntry]:
+        since = position.since - self._lead()
+
         def old(view: Json) -> bool:
-            return _rev(view) <= (position.rev or "") or _sent_before(view, position.since)
+            return _rev(view) <= (position.rev or "") or _sent_before(view, since)
 
         if (last := child(conversation, "lastMessage")) and old(last):
             return []

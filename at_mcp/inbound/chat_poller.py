@@ -65,6 +65,7 @@ class ChatPoller(Service):
             identity.account.id,
             self._ask,
             arrived,
+            lambda: identity.session.limits.clock_lead,
         )
         self._loop = LoopingCall(self._fall_due)
         self._loop.clock = self._clock

@@ -70,6 +70,7 @@ class Poller(Service):
             identity.account.id,
             self._request,
             arrived,
+            lambda: identity.session.limits.clock_lead,
         )
         self._phase = phase
         self._for_inbox = uses_inbox(runtime.settings, identity.account)

@@ -102,7 +102,7 @@ class Sweeper:
     The reader of one account's notifications, which saves the new ones to its lane.
 
     `arrived` is called when it adds events. `fault` says that a notification lost its content
-    through a bug of ours.
+    through a bug of ours. `lead` gives how far our clock is ahead of the service's.
     """
 
     _store: Checkpoints
@@ -112,6 +112,7 @@ class Sweeper:
     _name: str
     _request: FetchPage
     _arrived: Callable[[], object]
+    _lead: Callable[[], float]
     fault: RecentFault = field(
         default=Factory(lambda self: RecentFault(self._clock), takes_self=True), init=False
     )
@@ -127,6 +128,8 @@ class Sweeper:
         size = max(self._newest_sizes) if lane.sweeps % _WHOLE_PAGE_CYCLE else _PAGE_SIZE
         page, size = await self._largest(reasons, None, size)
         self._newest_sizes = self._newest_sizes[1], size
+        if not lane.sweeps:
+            lane = lane.opened_earlier(self._lead())
         steps = {}
         for queue in queues:
             progress = lane.queues[queue]
@@ -221,7 +224,8 @@ class Sweeper:
                 steps[queue] = evolve(step, remaining=remaining)
         taken = [(at, item) for queue, at, item in new if not steps[queue].remaining]
         events = self._events(taken, page.unreadable)
-        saved = await self._store.save(self._did, events, steps, recheck, self._clock.seconds())
+        now, first_floor = self._clock.seconds(), None if lane.sweeps else lane.floor
+        saved = await self._store.save(self._did, events, steps, recheck, now, first_floor)
         if saved.grown:
             self._arrived()
         return saved

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from sqlite3 import Connection
 
-from attrs import astuple, field, frozen
+from attrs import astuple, evolve, field, frozen
 
 from at_mcp.store.database import Table, transaction
 from at_mcp.store.events import INBOX_QUEUES, Event, Queue
@@ -52,6 +52,14 @@ class LaneProgress:
     sweeps: int
     recheck: Recheck
     queues: dict[Queue, QueueProgress]
+
+    def opened_earlier(self, seconds: float) -> "LaneProgress":
+        """For a new lane whose floor was set by a fast clock, and so would pass over events."""
+        queues = {
+            queue: evolve(each, checkpoint=each.checkpoint - seconds)
+            for queue, each in self.queues.items()
+        }
+        return evolve(self, floor=self.floor - seconds, queues=queues)
 
 
 @frozen
@@ -127,8 +135,13 @@ class Checkpoints(Table):
         steps: Mapping[Queue, Step],
         recheck: Recheck | None,
         now: float,
+        floor: float | None = None,
     ) -> Saved:
-        """Take `events` in order. What a queue has no room for joins its backlog."""
+        """
+        Take `events` in order. What a queue has no room for joins its backlog.
+
+        A lane's first sweep gives its `floor` again.
+        """
         grown = False
         refused: dict[Queue, Event] = {}
         for event in events:
@@ -142,6 +155,8 @@ class Checkpoints(Table):
             _advance(sql, did, queue, step, refused.get(queue))
         if any(step.checkpoint is not None for step in steps.values()):
             sql.execute("UPDATE lanes SET sweeps = sweeps + 1 WHERE did = ?", (did,))
+        if floor is not None:
+            sql.execute("UPDATE lanes SET floor = ? WHERE did = ?", (floor, did))
         if recheck is not None:
             sql.execute(
                 "UPDATE lanes SET rechecked_at = ?, recheck_began = ?, recheck_cursor = ?"

@@ -22,6 +22,8 @@ from at_mcp.protocol.syntax import format_time
 
 _DEFAULT_WAIT_SECONDS = 60
 _LONGEST_WAIT_SECONDS = 24 * 3600
+# A host with a wild clock must not have us read years of history.
+_LEAST_LEAD_SECONDS, _LONGEST_LEAD_SECONDS = 30, 24 * 3600
 # Of the address's limit. A sweep may bring a refresh and a read of the preferences with it, which
 # are paid for afterwards, so the steady share and three bursts together make half.
 _STEADY_SHARE = 0.44
@@ -144,10 +146,20 @@ class HostLimits:
     _urgent_next: bool = field(default=True, init=False)
     _timer: IDelayedCall | None = field(default=None, init=False)
     _serving: bool = field(default=False, init=False)
+    # The last answer's date, and when it came.
+    _dated: tuple[str | None, float] = field(default=(None, 0), init=False)
+
+    @property
+    def clock_lead(self) -> float:
+        """How far our clock is ahead of the host's, where that is more than latency explains."""
+        date, heard_at = self._dated
+        lead = heard_at - (time_in({"date": date or ""}) or heard_at)
+        return min(lead, _LONGEST_LEAD_SECONDS) if lead > _LEAST_LEAD_SECONDS else 0
 
     def heard(self, headers: Mapping[str, str], address_only: bool) -> Bucket | None:
         """Learn from an answer's headers. Returns their bucket, unless it is the address's."""
-        bucket = Bucket.of(headers, self._clock.seconds())
+        bucket = Bucket.of(headers, now := self._clock.seconds())
+        self._dated = headers.get("date"), now
         if bucket is None or address_only:
             self._permits_on_trust = None
         elif self._address is None and self._permits_on_trust is None:

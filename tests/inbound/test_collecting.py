@@ -148,6 +148,23 @@ def test_more_than_a_page_in_one_millisecond_does_not_stop_the_sweep(world):
     assert (world.accepted[0], world.accepted[-1], len(world.accepted)) == (before, after, 102)
 
 
+@pytest.mark.parametrize("inbox", [False, True])
+def test_the_first_look_back_goes_by_the_services_clock_if_ours_is_fast(build, inbox):
+    world = build(inbox=inbox, skew=-HOUR, answers={"listNotifications": Answer(502, {}, b"")})
+    look_back = HOUR + (DAY if inbox else sweep.OVERLAP_SECONDS)
+    world.mention(ago=look_back + 60)
+    due = [world.mention(ago=look_back - 60), world.mention(ago=HOUR)]
+    world.answers.clear()
+    world.run(60)
+    assert (world.drain() if inbox else world.accepted) == due
+
+    with stopped(world):
+        due.append(world.mention(ago=HOUR - 1))
+        world.run(1200)
+    world.run(60)
+    assert world.drain() == due[2:] if inbox else world.accepted == due
+
+
 def test_a_mention_from_a_slow_clock_arrives_after_a_punctual_one(inbox):
     punctual = inbox.mention()
     assert inbox.drain() == [punctual]

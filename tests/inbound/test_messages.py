@@ -124,6 +124,15 @@ def test_what_the_log_forgot_during_a_long_stop_is_found_in_order(chatty, forgot
     assert texts(world.events) == [*"012345"]
 
 
+def test_the_first_look_back_goes_by_the_services_clock_if_ours_is_fast(chatty):
+    down = answer(502, {})
+    world = chatty(skew=-3600, answers={"getLog": down})
+    write(world, "just after the start")
+    world.answers.clear()
+    sweeps(world, 3)
+    assert texts(world.events) == ["just after the start"]
+
+
 def test_a_receiver_that_refuses_messages_still_gets_mentions(chatty):
     world = chatty(inbound_max_events=2)
     accept = world.receive

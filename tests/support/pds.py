@@ -9,10 +9,11 @@ import json
 import re
 from base64 import b32encode, urlsafe_b64encode
 from collections import defaultdict
+from email.utils import formatdate
 from itertools import count
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from attrs import Factory, define, field, frozen
+from attrs import Factory, define, evolve, field, frozen
 
 from at_mcp.protocol.records import record_cid
 from at_mcp.protocol.syntax import format_time
@@ -151,10 +152,10 @@ class FakePds:
 
     def handle(self, asked, serve=None):
         """`serve` may stand in for all but the rate limits."""
-        serve = serve or self.serve
-        if self.limits is None or asked.host == DIRECTORY:
-            return serve(asked)
-        return self.limits.apply(asked, self.seconds(), serve)
+        serve, now = serve or self.serve, self.seconds()
+        limited = self.limits is not None and asked.host != DIRECTORY
+        answered = self.limits.apply(asked, now, serve) if limited else serve(asked)
+        return evolve(answered, headers={"date": formatdate(now, usegmt=True), **answered.headers})
 
     def serve(self, asked):
         """As `handle`, past the rate limits."""
