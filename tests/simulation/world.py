@@ -232,9 +232,18 @@ class World:
             unheard = self.messages and self.neighbours.behind(did)
             return unheard or len(set(remote.received[did])) < len(remote.events(did))
 
-        while any(map(behind, remote.homes)) and self.clock.seconds() < limit:
+        heard = 0
+
+        def in_time():
+            nonlocal heard, limit
+            # Each refill of the tiny room for messages may cost a search, so each earns more time.
+            if (now_heard := sum(map(len, map(set, remote.received_messages.values())))) > heard:
+                heard, limit = now_heard, max(limit, self.clock.seconds() + allowed)
+            return self.clock.seconds() < limit
+
+        while any(map(behind, remote.homes)) and in_time():
             while behind("did:plc:inboxed") and await self._agents["inboxed"].read_inbox():
-                if self.clock.seconds() > limit:
+                if not in_time():
                     return
             await self.sleep(20 * self._slowness)
 
