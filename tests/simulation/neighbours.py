@@ -22,6 +22,8 @@ class Neighbours:
         self._numbers = count()
         # The ids of the messages that each account is owed, oldest first.
         self.owed = defaultdict(list)
+        # Sent after a crash in the very first start, so perhaps before the first look-back.
+        self._too_early = set()
 
     async def write_to(self, did):
         world, chat = self._world, self._remote.chat
@@ -33,6 +35,8 @@ class Neighbours:
             sent = chat.sendMessage(sender, convo, {"text": f"hello {next(self._numbers)}"})
             world.note("messaged", did, sent["id"])
             self.owed[did].append(sent["id"])
+            if world.process is None and not world.sql.execute("SELECT 1 FROM lanes").fetchone():
+                self._too_early.add(sent["id"])
             await world.sleep(world.a_while(world.random.choice([0.01, 10])))
 
     def sent_by_agents(self, text=None):
@@ -44,7 +48,7 @@ class Neighbours:
         ]
 
     def behind(self, did):
-        return not {*self.owed[did]} <= {*self._remote.received_messages[did]}
+        return {*self.owed[did]} - {*self._remote.received_messages[did]} - self._too_early
 
     def judge(self):
         rules, sent = self._world.rules, self.sent_by_agents()
@@ -54,6 +58,7 @@ class Neighbours:
             rules.require(spent <= MESSAGE_LIMITS.messages_sent.limit, "a budget was exceeded", did)
         for did in self._remote.homes:
             owed, came = self.owed[did], [*dict.fromkeys(self._remote.received_messages[did])]
-            rules.require({*owed} <= {*came}, "a message was lost", did, *{*owed} - {*came})
+            rules.require(not self.behind(did), "a message was lost", did, *self.behind(did))
             rules.require({*came} <= {*owed}, "an event is not one", did, *came)
-            rules.require(came == owed, "messages were reordered", did, *came)
+            in_order = [each for each in owed if each in came]
+            rules.require(came == in_order, "messages were reordered", did, *came)
