@@ -65,7 +65,9 @@ class Stream:
         if collection == _POST:
             record = post["record"] | {"reply": {"parent": subject, "root": subject}}
         else:
-            record = {"$type": collection, "createdAt": post["indexedAt"], "subject": subject}
+            record = {"$type": collection, "subject": subject}
+        # The daemon passes over a record that is days old.
+        record["createdAt"] = format_time(time.time())
         return self._encoded(number, self._stranger(), collection, post, record)
 
     def _encoded(self, number, author, collection, post, record):
