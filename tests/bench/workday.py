@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -83,6 +84,9 @@ async def work(rig, script, **environment):
 async def jobs(stage):
     async def day_with(script, **environment):
         rig = Rig(network(), stage.directory())
+        # No job uses these services, whose keys the release would refuse.
+        described = Path(rig.environment["AT_MCP_NETWORK"])
+        described.write_text(re.sub("(?m)^(card|video|chat)_.*", "", described.read_text()))
         try:
             return await work(rig, script, **environment)
         finally:
