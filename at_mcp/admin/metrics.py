@@ -1,6 +1,7 @@
 """Prometheus metrics."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterable, Callable, Iterator
+from itertools import chain
 
 from attrs import frozen
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
@@ -54,10 +55,14 @@ class Metrics:
         self._calls.labels(tool, outcome.error.code.name if outcome.error else "ok").inc()
         self._seconds.labels(tool).observe(outcome.seconds)
 
-    def render(self, rows: list[Json], stream: Json | None) -> bytes:
-        # One by one, since the lines of all would be held as strings at once.
-        families = map(_Family, _Status(rows, stream).families())
-        return b"".join([generate_latest(self._registry), *map(generate_latest, families)])
+    async def render(self, batches: AsyncIterable[list[Json]], stream: Json | None) -> bytes:
+        """Each batch of rows is written as it comes, so that thousands are never held at once."""
+        families = [[_text(each)] for each in _of_accounts([])]
+        async for rows in batches:
+            for pieces, each in zip(families, _of_accounts(rows), strict=True):
+                pieces.append(_text(each).removeprefix(pieces[0]))
+        last = map(_text, _of_the_stream(stream)) if stream else ()
+        return b"".join([generate_latest(self._registry), *chain(*families), *last])
 
 
 @frozen
@@ -70,34 +75,34 @@ class _Family:
         yield self._metric
 
 
-@frozen
-class _Status:
-    """One reading of the accounts' status and the stream's, as Prometheus metrics."""
+def _text(metric: Metric) -> bytes:
+    """Its heading, and then its samples."""
+    return generate_latest(_Family(metric))
 
-    _rows: list[Json]
-    _stream: Json | None
 
-    def families(self) -> Iterator[Metric]:
-        for name, (meaning, read) in _OF_AN_ACCOUNT.items():
-            gauge = GaugeMetricFamily(f"at_mcp_{name}", meaning, labels=["account"])
-            for row in self._rows:
-                gauge.add_metric([row["id"]], read(row) or 0)
-            yield gauge
-        logins = CounterMetricFamily("at_mcp_logins", "Password logins.", labels=["account"])
-        stalled = GaugeMetricFamily(
-            "at_mcp_delivery_stalled_since_seconds",
-            "When a failing lane first failed, with its receiver's last answer.",
-            labels=["account", "reason"],
-        )
-        for row in self._rows:
-            logins.add_metric([row["id"]], row["login_count"])
-            if lane := row["delivery"]:
-                stalled.add_metric([row["id"], lane["reason"]], parse_time(lane["since"]))
-        yield from (logins, stalled)
-        if self._stream is not None:
-            for name, meaning in _OF_THE_STREAM.items():
-                if self._stream[name] is not None:
-                    yield GaugeMetricFamily(f"at_mcp_stream_{name}", meaning, self._stream[name])
-            yield CounterMetricFamily(
-                "at_mcp_stream_skipped", "Malformed stream events.", self._stream["skipped"]
-            )
+def _of_accounts(rows: list[Json]) -> Iterator[Metric]:
+    for name, (meaning, read) in _OF_AN_ACCOUNT.items():
+        gauge = GaugeMetricFamily(f"at_mcp_{name}", meaning, labels=["account"])
+        for row in rows:
+            gauge.add_metric([row["id"]], read(row) or 0)
+        yield gauge
+    logins = CounterMetricFamily("at_mcp_logins", "Password logins.", labels=["account"])
+    stalled = GaugeMetricFamily(
+        "at_mcp_delivery_stalled_since_seconds",
+        "When a failing lane first failed, with its receiver's last answer.",
+        labels=["account", "reason"],
+    )
+    for row in rows:
+        logins.add_metric([row["id"]], row["login_count"])
+        if lane := row["delivery"]:
+            stalled.add_metric([row["id"], lane["reason"]], parse_time(lane["since"]))
+    yield from (logins, stalled)
+
+
+def _of_the_stream(stream: Json) -> Iterator[Metric]:
+    for name, meaning in _OF_THE_STREAM.items():
+        if stream[name] is not None:
+            yield GaugeMetricFamily(f"at_mcp_stream_{name}", meaning, stream[name])
+    yield CounterMetricFamily(
+        "at_mcp_stream_skipped", "Malformed stream events.", stream["skipped"]
+    )

@@ -175,7 +175,7 @@ class Operations:
     async def rows(self, identities: list[IdentityService] | None = None) -> list[Json]:
         """The status of these accounts, or of all in the roster, from local state alone."""
         chosen = await self.roster.all() if identities is None else identities
-        return await read_rows(self.roster, self.inbound, chosen)
+        return [row async for some in read_rows(self.roster, self.inbound, chosen) for row in some]
 
     @_offered
     async def limits(

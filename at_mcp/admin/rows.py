@@ -1,5 +1,7 @@
 """Each account's status, from local state alone."""
 
+from collections.abc import AsyncIterator
+
 from attrs import asdict
 
 from at_mcp.accounts.identity import IdentityService
@@ -16,17 +18,18 @@ BATCH = 250
 
 async def read_rows(
     roster: Roster, inbound: Inbound, identities: list[IdentityService]
-) -> list[Json]:
+) -> AsyncIterator[list[Json]]:
     """A row for each of `identities`, in order, in three transactions for each batch."""
-    runtime, rows = roster.runtime, list[Json]()
+    runtime = roster.runtime
     for start in range(0, len(identities), BATCH):
         batch = identities[start : start + BATCH]
         quotas = {each.did: each.quota for each in batch}
         usages = await Quotas(runtime.database).usages(quotas, runtime.clock.seconds())
         limits = await limits_of(runtime, [each.account for each in batch])
-        for identity, events in zip(batch, await inbound.statuses(batch), strict=True):
-            rows.append(_row(identity, usages[identity.did], events) | limits[identity.did])
-    return rows
+        yield [
+            _row(identity, usages[identity.did], events) | limits[identity.did]
+            for identity, events in zip(batch, await inbound.statuses(batch), strict=True)
+        ]
 
 
 def _row(identity: IdentityService, usage: QuotaUsage, inbound: Json) -> Json:

@@ -5,6 +5,7 @@ import weakref
 
 import pytest
 from attrs import evolve
+from prometheus_client.parser import text_string_to_metric_families
 from twisted.internet.defer import Deferred, ensureDeferred
 from twisted.internet.task import Clock, deferLater
 
@@ -229,6 +230,20 @@ async def test_the_status_page_of_a_crowd_shows_those_in_trouble_and_counts_the_
 
     assert page.index("<h2>broken") < page.index("<h2>first") and page.count("<h2>") == 2
     assert "3 of 4 accounts ready · 1 in trouble" in page and "And 2 more." in page
+
+
+async def test_metrics_read_in_batches_have_each_heading_once_and_every_account(rig, monkeypatch):
+    monkeypatch.setattr("at_mcp.admin.rows.BATCH", 2)
+    for name in (names := ["first", "second", "third"]):
+        rig.add(name)
+    rig.configure(control_port=free_port())
+    await rig.start()
+
+    _, text = await get(rig, "/metrics")
+
+    name = "at_mcp_account_ready"
+    [ready] = [each for each in text_string_to_metric_families(text) if each.name == name]
+    assert [sample.labels["account"] for sample in ready.samples] == names
 
 
 async def test_the_accounts_file_is_read_again_only_for_what_has_changed(rig):
