@@ -50,6 +50,8 @@ class RichText:
 
     def _showing(self, instead: Callable[[Span], str | None]) -> "RichText":
         """With other text for some of the spans."""
+        if not any(map(instead, self.spans)):
+            return self
         pieces, spans = [], []
         copied = saved = 0
         for span in self.spans:

@@ -185,11 +185,13 @@ def _fitting_text(network: Network, given: PostInput, prefix: str) -> RichText:
     if given.shorten_links:
         rich = rich.with_short_links()
     if problem := excess(rich.text, *limits):
+        # Only a worded link makes rich text shorter, and a second search is as slow as the first.
+        worded = searchable and not given.rich and "](" in given.text
         if given.shorten_links:
             problem += ", with its links shortened"
         elif not excess(rich.with_short_links().text, *limits):
             problem += "; with shorten_links: true it would fit"
-        elif searchable and not excess(RichText.of(given.text, rich=True).text, *limits):
+        elif worded and not excess(RichText.of(given.text, rich=True).text, *limits):
             problem += "; with rich: true it would fit"
         raise invalid(f"{prefix}text", problem, Code.post_text_too_long)
     return rich
