@@ -83,6 +83,16 @@ async def test_a_long_link_fits_once_it_is_shortened(agent):
     assert features(posts(agent)[0]) == [(b"example.com/pppppppppppp...", LONG_URL)]
 
 
+async def test_a_text_that_would_fit_with_its_link_worded_is_told_so(agent):
+    text = f"{'a' * 290} [there]({LONG_URL})"
+    refusal = await agent.refused("post_text_too_long", "post", text=text)
+    assert "with rich: true it would fit" in refusal.text
+
+    await agent.call("post", text=text, rich=True)
+
+    assert features(posts(agent)[0]) == [(b"there", LONG_URL)]
+
+
 async def test_once_warm_a_post_is_one_request_and_a_reply_with_a_mention_three(rig, agent, bob):
     parent = bob.post("hello")["uri"]
     rig.network.settle()
