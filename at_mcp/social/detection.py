@@ -45,11 +45,12 @@ _DOMAIN = (
     rf"(?![0-9@]|_[{_JOINS}]){_PORT}{_PATH}"
 )
 _HANDLE = r"(?>(?:[a-zA-Z0-9-]++\.)+(?:(?i:xn--[a-z0-9-]*[a-z0-9])|[a-zA-Z0-9]+))"
-_ADDRESS = regex.compile(
+# These two are slow to compile, so that waits for their first use.
+_ADDRESS = (
     rf"(?:(?<![a-zA-Z0-9])|{_AFTER_BACKSLASH_N}){_URL}"
     rf"|(?:(?<![{_JOINS}@#＃$/\\-]\p{{M}}?|[{_JOINS}][._])|{_AFTER_BACKSLASH_N}){_DOMAIN}"
 )
-_WHOLE_ADDRESS = regex.compile(rf"(?P<scheme>(?i:https?)://)[^/\s]\S*|{_DOMAIN}")
+_WHOLE_ADDRESS = rf"(?P<scheme>(?i:https?)://)[^/\s]\S*|{_DOMAIN}"
 _MENTION = regex.compile(
     rf"(?:(?<![{_JOINS}][\p{{M}}_+]?|@)|{_AFTER_BACKSLASH_N})"
     rf"@({_HANDLE})(?!_?[\p{{Latin}}0-9])"
@@ -107,7 +108,7 @@ def _gaps(text: str, spans: list[Span]) -> Iterator[tuple[int, int]]:
 
 def _worded_links(text: str) -> Iterator[Span]:
     for match in _WORDED_LINK.finditer(text):
-        address = _WHOLE_ADDRESS.fullmatch(match["url"])
+        address = regex.fullmatch(_WHOLE_ADDRESS, match["url"])
         if address and match["words"].strip() and (url := _url(address, address[0])):
             yield Span(*match.span(), "link", url, "words")
 
@@ -118,7 +119,7 @@ def _links(text: str, start: int, end: int) -> Iterator[Span]:
         for mark, opener in _EMPHASIS.items()
         if (found := opener.search(text, start, end))
     }
-    for match in _ADDRESS.finditer(text, start, end):
+    for match in regex.finditer(_ADDRESS, text, pos=start, endpos=end):
         closers = "".join(mark for mark, at in opened.items() if at < match.start())
         shown = match[0].rstrip(_SENTENCE_PUNCTUATION + closers)
         if url := _url(match, shown):
