@@ -1,6 +1,7 @@
 """Where mentions, links and tags start and end in a text of ours, as a reader sees them."""
 
 from collections.abc import Iterator
+from functools import cache
 from operator import attrgetter
 from typing import Literal
 
@@ -45,7 +46,8 @@ _DOMAIN = (
     rf"(?![0-9@]|_[{_JOINS}]){_PORT}{_PATH}"
 )
 _HANDLE = r"(?>(?:[a-zA-Z0-9-]++\.)+(?:(?i:xn--[a-z0-9-]*[a-z0-9])|[a-zA-Z0-9]+))"
-# These two are slow to compile, so that waits for their first use.
+# For the next two, which are too slow to compile at the start. `regex`'s own cache is slow to ask.
+_compiled = cache(regex.compile)
 _ADDRESS = (
     rf"(?:(?<![a-zA-Z0-9])|{_AFTER_BACKSLASH_N}){_URL}"
     rf"|(?:(?<![{_JOINS}@#＃$/\\-]\p{{M}}?|[{_JOINS}][._])|{_AFTER_BACKSLASH_N}){_DOMAIN}"
@@ -108,7 +110,7 @@ def _gaps(text: str, spans: list[Span]) -> Iterator[tuple[int, int]]:
 
 def _worded_links(text: str) -> Iterator[Span]:
     for match in _WORDED_LINK.finditer(text):
-        address = regex.fullmatch(_WHOLE_ADDRESS, match["url"])
+        address = _compiled(_WHOLE_ADDRESS).fullmatch(match["url"])
         if address and match["words"].strip() and (url := _url(address, address[0])):
             yield Span(*match.span(), "link", url, "words")
 
@@ -119,7 +121,7 @@ def _links(text: str, start: int, end: int) -> Iterator[Span]:
         for mark, opener in _EMPHASIS.items()
         if (found := opener.search(text, start, end))
     }
-    for match in regex.finditer(_ADDRESS, text, pos=start, endpos=end):
+    for match in _compiled(_ADDRESS).finditer(text, start, end):
         closers = "".join(mark for mark, at in opened.items() if at < match.start())
         shown = match[0].rstrip(_SENTENCE_PUNCTUATION + closers)
         if url := _url(match, shown):
