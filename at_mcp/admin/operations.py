@@ -5,7 +5,7 @@ The daemon answers these over its socket. With no daemon, a command runs them it
 """
 
 import difflib
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar
 
 from attrs import Factory, evolve, field, frozen
@@ -174,8 +174,14 @@ class Operations:
 
     async def rows(self, identities: list[IdentityService] | None = None) -> list[Json]:
         """The status of these accounts, or of all in the roster, from local state alone."""
+        return [row async for batch in await self.row_batches(identities) for row in batch]
+
+    async def row_batches(
+        self, identities: list[IdentityService] | None = None
+    ) -> AsyncIterator[list[Json]]:
+        """As `rows`, for a reader that need not hold them all at once."""
         chosen = await self.roster.all() if identities is None else identities
-        return [row async for some in read_rows(self.roster, self.inbound, chosen) for row in some]
+        return read_rows(self.roster, self.inbound, chosen)
 
     @_offered
     async def limits(

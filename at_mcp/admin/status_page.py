@@ -14,7 +14,6 @@ from werkzeug.exceptions import MethodNotAllowed, NotFound
 from at_mcp import __version__
 from at_mcp.admin.metrics import Metrics
 from at_mcp.admin.operations import Operations
-from at_mcp.admin.rows import read_rows
 from at_mcp.admin.trouble import MOST_NAMED
 from at_mcp.admin.wording import events_of, moment, stall_of, state_of, stream_of
 from at_mcp.endpoint.addresses import descriptor
@@ -93,9 +92,8 @@ class ControlEndpoint:
 
     @_app.route("/metrics", methods=["GET"])
     async def _measurements(self, request: Any) -> bytes:
-        roster, inbound = self._operations.roster, self._operations.inbound
-        batches = read_rows(roster, inbound, await roster.all())
-        text = await self._metrics.render(batches, inbound.stream_status())
+        batches = await self._operations.row_batches()
+        text = await self._metrics.render(batches, self._operations.inbound.stream_status())
         request.setHeader("content-type", CONTENT_TYPE_PLAIN_0_0_4)
         return text
 
