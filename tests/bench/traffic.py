@@ -49,7 +49,6 @@ class Stream:
         feature = {"$type": "app.bsky.richtext.facet#mention", "did": account.did}
         facet = {"index": {"byteStart": 0, "byteEnd": 7}, "features": [feature]}
         record = {"$type": _POST, "text": "@a.test hello", "facets": [facet]}
-        record["createdAt"] = format_time(time.time())
         author, key = self._stranger(), POSTS[0]["uri"].rpartition("/")[2]
         frame = self._encoded(next(self._numbers), author, _POST, POSTS[0], record)
         return f"at://{author}/{_POST}/{key}", frame
@@ -66,14 +65,13 @@ class Stream:
             record = post["record"] | {"reply": {"parent": subject, "root": subject}}
         else:
             record = {"$type": collection, "subject": subject}
-        # The daemon passes over a record that is days old.
-        record["createdAt"] = format_time(time.time())
         return self._encoded(number, self._stranger(), collection, post, record)
 
     def _encoded(self, number, author, collection, post, record):
         key = post["uri"].rpartition("/")[2]
         commit = {"rev": key, "operation": "create", "collection": collection, "rkey": key}
-        commit |= {"record": record, "cid": post["cid"]}
+        # The daemon passes over a record that is days old.
+        commit |= {"record": record | {"createdAt": format_time(time.time())}, "cid": post["cid"]}
         entry = Entry(number, self._began + number, author, commit)
         message = getattr(entry, self._version)()
         return json.dumps(message, ensure_ascii=False, separators=(",", ":")).encode()
