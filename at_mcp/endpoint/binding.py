@@ -4,7 +4,6 @@ import errno
 import os
 import socket
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +19,11 @@ from twisted.python.failure import Failure
 from at_mcp.endpoint.addresses import listeners_of, on_loopback, operator_socket, url_of
 from at_mcp.errors import SetupError
 from at_mcp.settings import Settings
-from at_mcp.util.listeners import Listener, is_loopback_address
+from at_mcp.util.listeners import Listener, addresses_overlap, is_loopback_address
 
 _BACKLOG = "1024"
+# An address and a port.
+_Place = tuple[str, int]
 
 
 @frozen
@@ -54,17 +55,16 @@ def try_bindings(
     ]
     if len({*paths, operator_socket(settings.state_dir)}) <= len(paths):
         raise SetupError("AT_MCP_LISTEN names one socket twice, or the operator's socket.")
-    # Held together, so that two which want one port are found out.
-    with ExitStack() as held:
-        mcp = [_try(reactor, settings, variable, each, held) for each in listeners]
-        if settings.control_port is None:
-            return mcp, None
-        control = on_loopback(settings.control_port)
-        return mcp, _try(reactor, settings, "AT_MCP_CONTROL_PORT", control, held)
+    claimed: list[_Place] = []
+    mcp = [_try(reactor, settings, variable, each, claimed) for each in listeners]
+    if settings.control_port is None:
+        return mcp, None
+    control = on_loopback(settings.control_port)
+    return mcp, _try(reactor, settings, "AT_MCP_CONTROL_PORT", control, claimed)
 
 
 def _try(
-    reactor: Any, settings: Settings, variable: str, listener: Listener, held: ExitStack
+    reactor: Any, settings: Settings, variable: str, listener: Listener, claimed: list[_Place]
 ) -> Binding:
     port = listener.parameters.get("port")
     place = f"port {port}" if port else listener.description()
@@ -74,8 +74,10 @@ def _try(
             _try_path(Path(listener.parameters["address"]))
             url = url_of(settings, listener)
         else:
-            trial = _inherited(reactor, listener, held) if port is None else _bound(listener, held)
-            address, number = trial.getsockname()[:2]
+            address, number = _inherited(reactor, listener) if port is None else _bound(listener)
+            if any(addresses_overlap(other, address) for other, used in claimed if used == number):
+                raise OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
+            claimed.append((address, number))
             url = url_of(settings, listener, (address, number))
             exposed = not (listener.secure or is_loopback_address(address))
             if exposed and not settings.allow_plain_http:
@@ -84,8 +86,6 @@ def _try(
                     "can be read off the network. Keep it to 127.0.0.1, use TLS, or on a private "
                     "network set AT_MCP_ALLOW_PLAIN_HTTP=1."
                 )
-            if port is not None:
-                trial.listen()
         return Binding(listener, _endpoint(reactor, listener, address), url, address, exposed)
     except OSError as error:
         why = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
@@ -101,24 +101,26 @@ def _try(
     raise SetupError(f"Cannot listen on {place} ({variable}): {why}.")
 
 
-def _bound(listener: Listener, held: ExitStack) -> socket.socket:
-    family = socket.AF_INET6 if ":" in listener.interface else socket.AF_INET
-    trial = held.enter_context(socket.socket(family))
-    trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    trial.bind((listener.interface, int(listener.parameters["port"])))
-    return trial
+def _bound(listener: Listener) -> _Place:
+    """It must not listen: whatever waits for the port would take the trial for the daemon."""
+    with socket.socket(socket.AF_INET6 if ":" in listener.interface else socket.AF_INET) as trial:
+        trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        trial.bind((listener.interface, int(listener.parameters["port"])))
+        address, port, *_ = trial.getsockname()
+    return address, port
 
 
-def _inherited(reactor: Any, listener: Listener, held: ExitStack) -> socket.socket:
+def _inherited(reactor: Any, listener: Listener) -> _Place:
     try:
         # Only Twisted knows: it takes systemd's variables out of the environment.
         endpoint: Any = _endpoint(reactor, listener, None)
     except LookupError:
         raise ValueError("systemd passed no such socket. Start it by its .socket unit") from None
-    trial = held.enter_context(socket.socket(fileno=os.dup(endpoint.fileno)))
-    if trial.family != endpoint.addressFamily:
-        raise ValueError(f"systemd's socket has the domain {trial.family.name[3:]}")
-    return trial
+    with socket.socket(fileno=os.dup(endpoint.fileno)) as passed:
+        if passed.family != endpoint.addressFamily:
+            raise ValueError(f"systemd's socket has the domain {passed.family.name[3:]}")
+        address, port, *_ = passed.getsockname()
+    return address, port
 
 
 def _try_path(path: Path) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from ipaddress import IPv6Address, ip_address
+from ipaddress import IPv6Address, IPv6Network, ip_address
 
 from attrs import frozen
 
@@ -124,3 +124,14 @@ def is_loopback_address(address: str) -> bool:
     """Raises `ValueError` for a name. Older Pythons do not count ::ffff:127.0.0.1 by themselves."""
     parsed = ip_address(address)
     return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback
+
+
+def addresses_overlap(first: str, second: str) -> bool:
+    """Whether listeners at these two addresses would want the same connections."""
+    return _served_by(first).overlaps(_served_by(second))
+
+
+def _served_by(address: str) -> IPv6Network:
+    """In IPv6's terms, since `::` serves IPv4 too."""
+    wildcards = {"::": "::/0", "0.0.0.0": "::ffff:0:0/96"}
+    return IPv6Network(wildcards.get(address, address if ":" in address else f"::ffff:{address}"))

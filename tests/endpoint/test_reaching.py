@@ -19,10 +19,10 @@ from twisted.internet.threads import deferToThread
 from at_mcp import connect
 from at_mcp.endpoint.binding import try_bindings
 from at_mcp.errors import SetupError
-from at_mcp.util.listeners import parse_hosts
+from at_mcp.util.listeners import addresses_overlap, parse_hosts
 from support.processes import BIN, at_mcp, environment_of, listening
 from support.rig import tool_call
-from support.timing import until
+from support.timing import pause, until
 from support.web import free_port
 
 LIST = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
@@ -133,6 +133,39 @@ async def test_a_bad_description_is_explained(rig, description, cause):
     rig.configure(listen=description.format(here=rig.directory, port=free_port()))
     with pytest.raises(SetupError, match=f"AT_MCP_LISTEN.*{cause}"):
         try_bindings(reactor, rig.settings)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "clash"),
+    [
+        ("127.0.0.1", "127.0.0.2", False),
+        ("127.0.0.1", "0.0.0.0", True),
+        ("127.0.0.1", "::", True),
+        ("::", "0.0.0.0", True),
+        ("::1", "::", True),
+        ("::1", "0.0.0.0", False),
+        ("::ffff:127.0.0.1", "127.0.0.1", True),
+    ],
+)
+def test_which_addresses_cannot_share_a_port(first, second, clash):
+    assert addresses_overlap(first, second) == addresses_overlap(second, first) == clash
+
+
+async def test_two_listeners_may_share_an_address(rig):
+    ports = free_port(), free_port()
+    rig.configure(listen=" ".join(f"tcp:{port}:127.0.0.1" for port in ports))
+    bindings, _ = try_bindings(reactor, rig.settings)
+    assert [each.url for each in bindings] == [f"http://127.0.0.1:{port}/mcp" for port in ports]
+
+
+async def test_a_port_that_is_only_tried_never_answers(rig):
+    rig.configure(control_port=free_port())
+    settings = rig.settings
+    trials = deferToThread(lambda: [try_bindings(reactor, settings) for _ in range(500)])
+    while not trials.called:
+        assert not listening(settings.port) and not listening(settings.control_port)
+        await pause(0)
+    await trials
 
 
 async def test_connection_cautions_about_an_unknown_name_and_plain_http(rig):

@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from attrs import define, frozen
@@ -60,6 +61,18 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", int(port))) == 0
 
 
+def _serving(port):
+    """
+    A port listens before the daemon has its other ports and its signal handlers.
+
+    Only its running reactor hangs up on a client that has nothing to say.
+    """
+    with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port), 90) as probe:
+        probe.shutdown(socket.SHUT_WR)
+        return probe.recv(1) == b""
+    return False
+
+
 @define
 class DaemonProcess:
     process: subprocess.Popen
@@ -80,7 +93,7 @@ class DaemonProcess:
 
 
 async def start_daemon(rig, command=("twistd", "-n", "--pidfile=", "at-mcp"), **options):
-    """Returns once it listens. Use `rig.client()` to call it; the rig ends it with the test."""
+    """Returns once it serves. Use `rig.client()` to call it; the rig ends it with the test."""
     log_file = rig.directory / "daemon.log"
     with log_file.open("ab") as log:
         process = subprocess.Popen(
@@ -94,7 +107,8 @@ async def start_daemon(rig, command=("twistd", "-n", "--pidfile=", "at-mcp"), **
         )
     daemon = DaemonProcess(process, log_file)
     rig.cleanup.push_async_callback(daemon.kill)
-    await until(lambda: process.poll() is not None or listening(rig.environment["AT_MCP_PORT"]), 90)
+    port = int(rig.environment["AT_MCP_PORT"])
+    await until(lambda: process.poll() is not None or deferToThread(_serving, port), 90)
     assert process.poll() is None, daemon.log
     return daemon
 
