@@ -5,6 +5,7 @@ import os
 import socket
 from collections.abc import Sequence
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
 
 from attrs import frozen
@@ -19,11 +20,9 @@ from twisted.python.failure import Failure
 from at_mcp.endpoint.addresses import listeners_of, on_loopback, operator_socket, url_of
 from at_mcp.errors import SetupError
 from at_mcp.settings import Settings
-from at_mcp.util.listeners import Listener, addresses_overlap, is_loopback_address
+from at_mcp.util.listeners import BoundAddress, Listener, is_loopback_address
 
 _BACKLOG = "1024"
-# An address and a port.
-_Place = tuple[str, int]
 
 
 @frozen
@@ -55,7 +54,7 @@ def try_bindings(
     ]
     if len({*paths, operator_socket(settings.state_dir)}) <= len(paths):
         raise SetupError("AT_MCP_LISTEN names one socket twice, or the operator's socket.")
-    claimed: list[_Place] = []
+    claimed: list[BoundAddress] = []
     mcp = [_try(reactor, settings, variable, each, claimed) for each in listeners]
     if settings.control_port is None:
         return mcp, None
@@ -64,7 +63,7 @@ def try_bindings(
 
 
 def _try(
-    reactor: Any, settings: Settings, variable: str, listener: Listener, claimed: list[_Place]
+    reactor: Any, settings: Settings, variable: str, listener: Listener, claimed: list[BoundAddress]
 ) -> Binding:
     port = listener.parameters.get("port")
     place = f"port {port}" if port else listener.description()
@@ -74,10 +73,11 @@ def _try(
             _try_path(Path(listener.parameters["address"]))
             url = url_of(settings, listener)
         else:
-            address, number = _inherited(reactor, listener) if port is None else _bound(listener)
-            if any(addresses_overlap(other, address) for other, used in claimed if used == number):
-                raise OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
-            claimed.append((address, number))
+            bound = _inherited(reactor, listener) if port is None else _bound(listener)
+            if any(map(bound.clashes, claimed)):
+                raise _taken()
+            claimed.append(bound)
+            address, number = bound.host, bound.port
             url = url_of(settings, listener, (address, number))
             exposed = not (listener.secure or is_loopback_address(address))
             if exposed and not settings.allow_plain_http:
@@ -101,16 +101,15 @@ def _try(
     raise SetupError(f"Cannot listen on {place} ({variable}): {why}.")
 
 
-def _bound(listener: Listener) -> _Place:
+def _bound(listener: Listener) -> BoundAddress:
     """It must not listen: whatever waits for the port would take the trial for the daemon."""
     with socket.socket(socket.AF_INET6 if ":" in listener.interface else socket.AF_INET) as trial:
         trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         trial.bind((listener.interface, int(listener.parameters["port"])))
-        address, port, *_ = trial.getsockname()
-    return address, port
+        return _address_of(trial)
 
 
-def _inherited(reactor: Any, listener: Listener) -> _Place:
+def _inherited(reactor: Any, listener: Listener) -> BoundAddress:
     try:
         # Only Twisted knows: it takes systemd's variables out of the environment.
         endpoint: Any = _endpoint(reactor, listener, None)
@@ -119,8 +118,17 @@ def _inherited(reactor: Any, listener: Listener) -> _Place:
     with socket.socket(fileno=os.dup(endpoint.fileno)) as passed:
         if passed.family != endpoint.addressFamily:
             raise ValueError(f"systemd's socket has the domain {passed.family.name[3:]}")
-        address, port, *_ = passed.getsockname()
-    return address, port
+        return _address_of(passed)
+
+
+def _address_of(bound: socket.socket) -> BoundAddress:
+    host, port, *_ = bound.getsockname()
+    ipv6_only = ":" in host and bound.getsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY) != 0
+    return BoundAddress(host, port, ipv6_only)
+
+
+def _taken() -> OSError:
+    return OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
 
 
 def _try_path(path: Path) -> None:
@@ -128,13 +136,17 @@ def _try_path(path: Path) -> None:
     if path.is_socket():
         with socket.socket(socket.AF_UNIX) as probe:
             probe.setblocking(False)
-            if probe.connect_ex(str(path)) == errno.ECONNREFUSED:
-                path.unlink()
+            if probe.connect_ex(str(path)) != errno.ECONNREFUSED:
+                raise _taken()
+        path.unlink()
     elif os.path.lexists(path):
         raise ValueError("Something that is not a socket is there")
+    # Another name, since whatever waits for the file would take the trial for the daemon. It is
+    # no shorter, since a socket's path has a limit.
+    beside = path.parent / f".{token_hex(3)}".ljust(len(os.fsencode(path.name)), "_")
     with socket.socket(socket.AF_UNIX) as trial:
-        trial.bind(str(path))
-    path.unlink()
+        trial.bind(str(beside))
+    beside.unlink()
 
 
 def _endpoint(reactor: Any, listener: Listener, address: str | None) -> IStreamServerEndpoint:

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from ipaddress import IPv6Address, IPv6Network, ip_address
+from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from attrs import frozen
 
@@ -121,17 +121,29 @@ def parse_hosts(text: str) -> list[str]:
 
 
 def is_loopback_address(address: str) -> bool:
-    """Raises `ValueError` for a name. Older Pythons do not count ::ffff:127.0.0.1 by themselves."""
+    """Raises `ValueError` for a name."""
+    return _unmapped(address).is_loopback
+
+
+def _unmapped(address: str) -> IPv4Address | IPv6Address:
+    """::ffff:127.0.0.1 is 127.0.0.1, which older Pythons do not see by themselves."""
     parsed = ip_address(address)
-    return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback
+    return getattr(parsed, "ipv4_mapped", None) or parsed
 
 
-def addresses_overlap(first: str, second: str) -> bool:
-    """Whether listeners at these two addresses would want the same connections."""
-    return _served_by(first).overlaps(_served_by(second))
+@frozen
+class BoundAddress:
+    """Where a socket is bound. Unless it is `ipv6_only`, `::` serves IPv4 too."""
 
+    host: str
+    port: int
+    ipv6_only: bool
 
-def _served_by(address: str) -> IPv6Network:
-    """In IPv6's terms, since `::` serves IPv4 too."""
-    wildcards = {"::": "::/0", "0.0.0.0": "::ffff:0:0/96"}
-    return IPv6Network(wildcards.get(address, address if ":" in address else f"::ffff:{address}"))
+    def clashes(self, other: "BoundAddress") -> bool:
+        return self.port == other.port and (self._covers(other) or other._covers(self))
+
+    def _covers(self, other: "BoundAddress") -> bool:
+        mine, theirs = _unmapped(self.host), _unmapped(other.host)
+        if not mine.is_unspecified:
+            return mine == theirs
+        return mine.version == theirs.version or (mine.version == 6 and not self.ipv6_only)

@@ -19,7 +19,7 @@ from twisted.internet.threads import deferToThread
 from at_mcp import connect
 from at_mcp.endpoint.binding import try_bindings
 from at_mcp.errors import SetupError
-from at_mcp.util.listeners import addresses_overlap, parse_hosts
+from at_mcp.util.listeners import BoundAddress, parse_hosts
 from support.processes import BIN, at_mcp, environment_of, listening
 from support.rig import tool_call
 from support.timing import pause, until
@@ -120,6 +120,7 @@ async def test_tcp_tls_and_a_unix_socket_serve_together(rig, pem):
         ("unix:mcp.sock", "full path"),
         ("unix:{here}/network.toml", "not a socket"),
         ("unix:{here}/none/mcp.sock", "No such file"),
+        (f"unix:{{here}}/{'a' * 110}", "too long"),
         ("unix:{here}/a unix:{here}/a", "twice"),
         ("tcp:{port}:127.0.0.1 tcp:{port}:127.0.0.1", "is taken"),
         ("ssl:{port}:interface=127.0.0.1:privateKey={here}/none", "none: No such file"),
@@ -145,10 +146,15 @@ async def test_a_bad_description_is_explained(rig, description, cause):
         ("::1", "::", True),
         ("::1", "0.0.0.0", False),
         ("::ffff:127.0.0.1", "127.0.0.1", True),
+        ("::ffff:0.0.0.0", "127.0.0.1", True),
+        # A socket that serves IPv6 alone.
+        ("::!", "0.0.0.0", False),
+        ("::!", "::1", True),
     ],
 )
 def test_which_addresses_cannot_share_a_port(first, second, clash):
-    assert addresses_overlap(first, second) == addresses_overlap(second, first) == clash
+    one, other = (BoundAddress(each.rstrip("!"), 1, each.endswith("!")) for each in (first, second))
+    assert one.clashes(other) == other.clashes(one) == clash
 
 
 async def test_two_listeners_may_share_an_address(rig):
@@ -158,14 +164,16 @@ async def test_two_listeners_may_share_an_address(rig):
     assert [each.url for each in bindings] == [f"http://127.0.0.1:{port}/mcp" for port in ports]
 
 
-async def test_a_port_that_is_only_tried_never_answers(rig):
-    rig.configure(control_port=free_port())
+async def test_an_address_that_is_only_tried_never_looks_ready(rig):
+    port, path = free_port(), rig.directory / "mcp.sock"
+    rig.configure(listen=f"tcp:{port}:127.0.0.1 unix:{path}", control_port=free_port())
     settings = rig.settings
     trials = deferToThread(lambda: [try_bindings(reactor, settings) for _ in range(500)])
     while not trials.called:
-        assert not listening(settings.port) and not listening(settings.control_port)
+        assert not (listening(port) or listening(settings.control_port) or path.exists())
         await pause(0)
     await trials
+    assert not any(each.is_socket() for each in rig.directory.iterdir())
 
 
 async def test_connection_cautions_about_an_unknown_name_and_plain_http(rig):

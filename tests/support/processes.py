@@ -67,7 +67,7 @@ def _serving(port):
 
     Only its running reactor hangs up on a client that has nothing to say.
     """
-    with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port), 90) as probe:
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), 90) as probe:
         probe.shutdown(socket.SHUT_WR)
         return probe.recv(1) == b""
     return False
